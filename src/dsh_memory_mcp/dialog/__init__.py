@@ -1,0 +1,1 @@
+"""Dialog: captured turns, one JSON line each."""

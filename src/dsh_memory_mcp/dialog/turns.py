@@ -1,0 +1,57 @@
+"""Read dialog lines, as dsh-reme-lite or ReMe wrote them."""
+
+from dataclasses import dataclass
+from datetime import tzinfo
+
+from dsh_memory_mcp import clock, files, home
+from dsh_memory_mcp.errors import Invalid
+
+
+@dataclass(frozen=True)
+class Turn:
+    role: str
+    text: str
+    at: int | None = None
+    session: str = ""
+    name: str = ""
+    project: str | None = None
+    id: str = ""
+
+    @property
+    def speaker(self) -> str:
+        return self.name or self.role
+
+
+def parse(raw: bytes, zone: tzinfo) -> Turn | None:
+    """None for a line that holds nothing said: a blank one, a tool call, or text that a host injected."""
+    if not raw.removeprefix(b"\xef\xbb\xbf").strip():
+        return None
+    row = files.parse_object(raw)
+    text, role, source = _text(row), _string(row, "role").lower(), row.get("source")
+    injected = role == "user" and isinstance(source, dict) and source.get("kind", "user") != "user"
+    if injected or not text.strip():
+        return None
+    return Turn(
+        role=role,
+        text=files.printable(text),
+        at=clock.parse(row.get("at", row.get("created_at")), zone),
+        session=_string(row, "session_id"),
+        name=_string(row, "name"),
+        project=home.project_mark(row.get("project")),
+        id=_string(row, "id"),
+    )
+
+
+def _text(row: files.Json) -> str:
+    content = row.get("text", row.get("content"))
+    if isinstance(content, str):
+        return content
+    if isinstance(content, list):
+        blocks = (block for block in content if isinstance(block, dict) and block.get("type") == "text")
+        return "\n".join(str(block.get("text", "")) for block in blocks)
+    raise Invalid("it has neither `text` nor `content`")
+
+
+def _string(row: files.Json, key: str) -> str:
+    value = row.get(key)
+    return files.printable(value[:200]) if isinstance(value, str) else ""

@@ -1,0 +1,1 @@
+"""Facts: short rules and lessons, in the JSONL format of dsh-memory."""

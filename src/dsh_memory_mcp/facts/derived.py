@@ -1,0 +1,92 @@
+"""The Markdown table beside each fact file, and each folder's catalog. Both are written and never read."""
+
+import re
+from datetime import tzinfo
+from functools import lru_cache
+from pathlib import Path
+
+from dsh_memory_mcp import clock, files
+from dsh_memory_mcp.facts import file
+from dsh_memory_mcp.facts.folders import Folder
+from dsh_memory_mcp.facts.record import Fact
+
+CATALOG = "catalog.json"
+_TABLE_HEAD = (
+    "| id | 类型 | 所属知识领域 (domain) | 影响范围 (Scope) | Layer (落点层) | 创建时间 (createdAt) | 条目 "
+    "| entry point (file path) | references (file path) |\n|---|---|---|---|---|---|---|---|---|\n"
+)
+_ESCAPED_PIPE = re.compile(r"(?<!\\)\\(?:\\\\)*+\|")
+_CATALOG_HEAD, _CATALOG_TAIL = b'{\n  "version": 1,\n  "entries": [\n', b"\n  ]\n}\n"
+
+
+def plugin_can_render(fact: Fact) -> bool:
+    """dsh-memory refuses to write to a file that holds a fact which would break its table."""
+    escaped = (fact.entry, fact.entry_point, fact.references)
+    if "|" in fact.scope or any(_ESCAPED_PIPE.search(text) for text in escaped):
+        return False
+    return not any("\n" in text or "\r" in text for text in (fact.scope, *escaped))
+
+
+def write_table(path: Path, facts: list[Fact], zone: tzinfo) -> None:
+    table = _TABLE_HEAD + "".join(_table_row(fact, zone) for fact in facts)
+    files.replace(path.with_suffix(".md"), table.encode(), durable=False)
+
+
+def write_catalog(folder: Folder, zone: tzinfo) -> None:
+    with files.write_lock():
+        parts = [_catalog_part(folder, path, zone) for path in folder.fact_files()]
+        entries = b",\n".join(filter(None, parts))
+        catalog = _CATALOG_HEAD + entries + _CATALOG_TAIL if entries else _catalog([])
+        files.replace(folder.confined() / CATALOG, catalog, durable=False)
+
+
+def _table_row(fact: Fact, zone: tzinfo) -> str:
+    created = clock.local(fact.created_at, zone).strftime("%Y-%m-%d %H:%M:%S")
+    cells = (
+        fact.id,
+        fact.type,
+        fact.domain,
+        fact.scope,
+        fact.layer,
+        created,
+        fact.entry,
+        fact.entry_point,
+        fact.references,
+    )
+    return "| " + " | ".join(re.sub(r"\r\n?|\n", "<br>", cell).replace("|", r"\|") for cell in cells) + " |\n"
+
+
+def _catalog_part(folder: Folder, path: Path, zone: tzinfo) -> bytes:
+    """One file's entries, kept between writes so that a write parses only the file that it changed."""
+    with files.reporting("read", path):
+        signature = files.signature(path.stat())
+    parts = _catalog_parts(folder)
+    if path not in parts or parts[path][0] != signature:
+        entries = [
+            {
+                "id": f.id,
+                "file": path.name,
+                "type": f.type,
+                "domain": f.domain,
+                "scope": f.scope,
+                "layer": f.layer,
+                "entry": f.entry,
+            }
+            for f in file.facts_in(file.read(folder, path, zone))
+        ]
+        parts[path] = signature, _catalog(entries)[len(_CATALOG_HEAD) : -len(_CATALOG_TAIL)] if entries else b""
+    return parts[path][1]
+
+
+@lru_cache(maxsize=8)
+def _catalog_parts(folder: Folder) -> dict[Path, tuple[str, bytes]]:
+    return {}
+
+
+def forget_catalog_part(folder: Folder, path: Path) -> None:
+    """Two writes can fall within one tick of the file system's clock, so a writer says what it changed."""
+    _catalog_parts(folder).pop(path, None)
+
+
+def _catalog(entries: list[dict[str, str]]) -> bytes:
+    return files.json_file({"version": 1, "entries": entries})

@@ -1,0 +1,78 @@
+"""A fact file as a list of lines, each of which keeps its bytes until it is changed."""
+
+import io
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from datetime import tzinfo
+from pathlib import Path
+
+from dsh_memory_mcp import clock, files
+from dsh_memory_mcp.errors import Invalid
+from dsh_memory_mcp.facts import record
+from dsh_memory_mcp.facts.folders import Folder
+from dsh_memory_mcp.facts.record import Fact
+
+
+@dataclass(frozen=True)
+class Line:
+    """A fact, a blank line, or an unreadable one with its `problem`."""
+
+    raw: bytes
+    fact: Fact | None = None
+    problem: str | None = None
+    outdated: bool = False
+
+    @classmethod
+    def of(cls, fact: Fact) -> "Line":
+        return cls(files.json_line(fact.to_row()), fact)
+
+    def changed_to(self, fact: Fact) -> "Line":
+        """This line with the fact's values, and with the keys that we do not know."""
+        old, new = files.parse_object(self.raw), fact.to_row()
+        if isinstance(version := old.get("schemaVersion"), int) and version > record.SCHEMA_VERSION:
+            new["schemaVersion"] = version
+        cues = {"cues": new.pop("cues")} if fact.cues else {}
+        unknown = {key: value for key, value in old.items() if key not in new and key != "cues"}
+        return Line(files.json_line(new | unknown | cues), fact)
+
+    def upgraded(self) -> "Line":
+        return self.changed_to(self.fact) if self.fact and self.outdated else self
+
+
+def read(folder: Folder, path: Path, zone: tzinfo) -> list[Line]:
+    return list(parse(folder, path, io.BytesIO(files.read(path) or b""), zone))
+
+
+def parse(folder: Folder, path: Path, raw_lines: Iterable[bytes], zone: tzinfo) -> Iterator[Line]:
+    default_time = clock.date_in(path.name, zone) or (int(path.stat().st_mtime * 1000) if path.exists() else 0)
+    occurrences: Counter[str] = Counter()
+    for raw in raw_lines:
+        if not raw.removeprefix(b"\xef\xbb\xbf").strip():
+            yield Line(raw)
+            continue
+        try:
+            row = files.parse_object(raw)
+            fact = record.from_row(row, zone, default_id="", default_time=default_time, default_layer=folder.layer)
+        except Invalid as error:
+            yield Line(raw, problem=f"line skipped: {error}")
+            continue
+        version = row.get("schemaVersion")
+        current = fact.id and isinstance(version, int) and version >= record.SCHEMA_VERSION and "createdAt" in row
+        if not fact.id:
+            occurrences[fact.entry] += 1
+            place = (folder.layer, folder.path.parent.name, path.name)
+            fact = replace(fact, id=record.derived_id(*place, fact.entry, occurrences[fact.entry]))
+        if fact.layer != folder.layer and (folder.layer, fact.layer) != ("user", "global"):
+            fact = replace(fact, layer=folder.layer)
+        yield Line(raw, fact, outdated=not current)
+
+
+def render(lines: list[Line]) -> bytes:
+    """The file's bytes, with old rows upgraded and every line ended."""
+    raws = (line.upgraded().raw for line in lines)
+    return b"".join(raw if raw.endswith(b"\n") else raw + b"\n" for raw in raws)
+
+
+def facts_in(lines: Iterable[Line]) -> list[Fact]:
+    return [line.fact for line in lines if line.fact]

@@ -1,0 +1,123 @@
+"""One fact: its fields, its checks and its JSON row."""
+
+import hashlib
+import re
+import secrets
+import string
+from dataclasses import dataclass
+from datetime import tzinfo
+
+from dsh_memory_mcp import clock, files
+from dsh_memory_mcp.errors import Invalid, choose
+
+SCHEMA_VERSION = 2
+TYPES = ("rules", "lessons")
+LAYERS = ("project", "user", "global")
+DOMAINS = (
+    "OutputContract", "ToolGovernance", "RedLines", "Invariants", "NamingBijection", "ContractConstants",
+    "CommandsRuntime", "DirScoped", "PathScopedRules", "WorkflowSOP", "QualityGates", "RebuildSpec", "ChangeSurface",
+    "ADR", "DurablePrefs", "Glossary", "ExternalRefs", "PromotedPitfalls", "CodeFacts", "PastFixes", "Style",
+)  # fmt: skip
+NO_PATH = "-"
+MAX_ENTRY = {"rules": 4000, "lessons": 300}
+MAX_FIELD = 1000
+ID = re.compile("m-[0-9a-z]{10}")
+_ID_DIGITS = string.digits + string.ascii_lowercase
+
+
+@dataclass(frozen=True)
+class Fact:
+    id: str
+    created_at: int
+    type: str
+    domain: str
+    scope: str
+    layer: str
+    entry: str
+    entry_point: str = NO_PATH
+    references: str = NO_PATH
+    cues: str = ""
+
+    def to_row(self) -> files.Json:
+        """The keys in the plugin's order, with `cues` last."""
+        row = {
+            "id": self.id,
+            "schemaVersion": SCHEMA_VERSION,
+            "createdAt": self.created_at,
+            "type": self.type,
+            "domain": self.domain,
+            "scope": self.scope,
+            "layer": self.layer,
+            "entry": self.entry,
+            "entryPoint": self.entry_point,
+            "references": self.references,
+        }
+        return row | {"cues": self.cues} if self.cues else row
+
+
+def from_row(row: files.Json, zone: tzinfo, *, default_id: str, default_time: int, default_layer: str) -> Fact:
+    """Read a row of any schema version, as a plugin wrote it or a person typed it."""
+    stored_id = row.get("id")
+    created_at = clock.parse(row.get("createdAt"), zone)
+    if created_at is None and row.get("createdAt") is not None:
+        raise Invalid(f"createdAt cannot be {row['createdAt']!r:.40}. Use epoch milliseconds or YYYY-MM-DD.")
+    return Fact(
+        id=stored_id if isinstance(stored_id, str) and ID.fullmatch(stored_id) else default_id,
+        created_at=default_time if created_at is None else created_at,
+        type=choose("type", row.get("type"), TYPES),
+        domain=choose("domain", row.get("domain"), DOMAINS),
+        scope=_text(row, "scope"),
+        layer=choose("layer", row.get("layer", default_layer), LAYERS),
+        entry=_text(row, "entry"),
+        entry_point=_text(row, "entryPoint", NO_PATH),
+        references=_text(row, "references", NO_PATH),
+        cues=_text(row, "cues", ""),
+    )
+
+
+def new_id() -> str:
+    return "m-" + "".join(secrets.choice(_ID_DIGITS) for _ in range(10))
+
+
+def derived_id(*parts: object) -> str:
+    """The id of an old row that has none: the same in every process."""
+    digest = hashlib.sha256(files.json_line(parts)).digest()
+    return "m-" + "".join(_ID_DIGITS[byte % 36] for byte in digest[:10])
+
+
+def check_id(fact_id: str) -> str:
+    if not ID.fullmatch(spelled := fact_id.strip().lower()):
+        raise Invalid(
+            f"{fact_id!r:.60} is not a fact id; nothing changed. An id is 'm-' and ten letters or digits, "
+            "as in m-1a2b3c4d5e; recall and memory-find return them."
+        )
+    return spelled
+
+
+def check_text(name: str, text: str, fact_type: str) -> None:
+    """The limits on a newly written field. Stored rows are read whatever their size."""
+    limit = MAX_ENTRY[fact_type] if name == "entry" else MAX_FIELD
+    if name in ("entry", "scope") and not text.strip():
+        raise Invalid(f"{name} is blank; nothing was written. Give it some text.")
+    if (size := length(text)) > limit:
+        raise Invalid(
+            f"{name} has {size:,} characters, and the limit in {fact_type} is {limit:,}; nothing was written. "
+            "Shorten it, or save it as a note with memory_write."
+        )
+
+
+def length(text: str) -> int:
+    """In UTF-16 units, as the plugin counts."""
+    return len(text.encode("utf-16-le", errors="replace")) // 2
+
+
+def _text(row: files.Json, key: str, default: str | None = None) -> str:
+    value = row.get(key)
+    if default is not None:
+        if isinstance(value, list):
+            value = "; ".join(map(str, value))
+        if value in (None, ""):
+            return default
+    if not isinstance(value, str) or not value:
+        raise Invalid(f"{key} must be text that is not empty.")
+    return files.printable(value)

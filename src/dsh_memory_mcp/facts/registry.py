@@ -1,0 +1,63 @@
+"""`registry.json`: the fact folders that this user has worked with."""
+
+import os
+from datetime import tzinfo
+from pathlib import Path
+
+from dsh_memory_mcp import clock, files
+from dsh_memory_mcp.facts import file, folders
+from dsh_memory_mcp.facts.folders import Folder
+from dsh_memory_mcp.facts.record import LAYERS
+
+FORMAT_VERSION = 1
+
+
+def path() -> Path:
+    return folders.user().path / "registry.json"
+
+
+def roots() -> list[files.Json]:
+    """The stored rows. A damaged file, or one of another version, reads as empty."""
+    stored = files.read_object(path())
+    rows = stored.get("roots") if stored.get("formatVersion") == FORMAT_VERSION else None
+    return [row for row in rows if _is_valid(row)] if isinstance(rows, list) else []
+
+
+def registered() -> list[Folder]:
+    return folders.distinct([Folder(Path(row["root"]), row["kind"]) for row in roots()])
+
+
+def note(folder: Folder, zone: tzinfo) -> None:
+    """Register a folder, unless it is known."""
+    if os.path.realpath(folder.path) not in {os.path.realpath(row["root"]) for row in roots()}:
+        refresh([folder], zone)
+
+
+def refresh(seen: list[Folder], zone: tzinfo) -> None:
+    """Register these folders and count them again. Aliases merge, and a vanished folder keeps its counts."""
+    with files.write_lock():
+        now = clock.now()
+        rows: dict[str, files.Json] = {}
+        for row in roots():
+            merged = rows.setdefault(os.path.realpath(row["root"]), row)
+            merged["firstSeenAt"] = min(merged["firstSeenAt"], row["firstSeenAt"])
+        for folder in seen:
+            new = {"root": str(folder.path), "kind": folder.layer, "firstSeenAt": now, "lastSeenAt": now}
+            row = rows.setdefault(os.path.realpath(folder.path), new | {"entries": 0, "files": 0})
+            if folder.path.is_dir():
+                counts = [len(file.facts_in(file.read(folder, each, zone))) for each in folder.fact_files()]
+                row |= {"lastSeenAt": now, "entries": sum(counts), "files": len(counts)}
+        save(list(rows.values()))
+
+
+def save(rows: list[files.Json]) -> None:
+    files.replace(path(), files.json_file({"formatVersion": FORMAT_VERSION, "updatedAt": clock.now(), "roots": rows}))
+
+
+def _is_valid(row: object) -> bool:
+    return (
+        isinstance(row, dict)
+        and isinstance(row.get("root"), str)
+        and isinstance(row.get("firstSeenAt"), int)
+        and row.get("kind") in LAYERS
+    )

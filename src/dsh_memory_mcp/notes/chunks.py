@@ -1,0 +1,98 @@
+"""Cut a note's body into chunks that know their lines."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from typing import TYPE_CHECKING
+
+from dsh_memory_mcp.notes import links
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+
+MAX_CHARACTERS = 900
+_BREAKS = ("\n", "。", ". ", "！", "？", "；", "; ", "，", " ")
+
+
+@dataclass
+class Chunk:
+    start: int
+    end: int
+    heading: str
+    text: str
+    links: list[str] = field(default_factory=list)
+
+
+def cut(lines: list[str], first_number: int) -> list[Chunk]:
+    """Start a chunk at each heading, and pack a section's paragraphs up to the size."""
+    headings, code = _structure(lines)
+    chunks: list[Chunk] = []
+    heading, open_chunk = "", False
+    for start, stop in _paragraphs(lines, headings):
+        if start in headings:
+            heading, open_chunk = headings[start], False
+        for first, last, text in _pieces(lines, start, stop):
+            found = links.targets("\n".join(line for n, line in enumerate(text.split("\n"), first) if n not in code))
+            first, last = first + first_number, last + first_number
+            if open_chunk and first > (chunk := chunks[-1]).end:
+                joined = chunk.text + "\n" * (first - chunk.end) + text
+                only_heading = chunk.end - first_number in headings
+                if len(joined) <= MAX_CHARACTERS + (200 if only_heading else 0):
+                    chunk.end, chunk.text, chunk.links = last, joined, chunk.links + found
+                    continue
+            chunks.append(Chunk(first, last, heading, text, found))
+            open_chunk = True
+    return chunks
+
+
+def slices(text: str) -> Iterator[str]:
+    """Cut long text at the best break in the second half of each slice."""
+    start = 0
+    while len(text) - start > MAX_CHARACTERS:
+        limit = start + MAX_CHARACTERS
+        breaks = ((text.rfind(mark, limit - MAX_CHARACTERS // 2, limit), mark) for mark in _BREAKS)
+        stop = next((position + len(mark) for position, mark in breaks if position >= 0), limit)
+        yield text[start:stop]
+        start = stop
+    yield text[start:]
+
+
+def _structure(lines: list[str]) -> tuple[dict[int, str], set[int]]:
+    """The headings by line index, and the lines inside code fences."""
+    headings: dict[int, str] = {}
+    code: set[int] = set()
+    # Only these lines can open a section or a fence. Parsing them alone bounds the cost of a huge note.
+    marked = [index for index, line in enumerate(lines) if line.lstrip().startswith(("#", "```", "~~~"))]
+    tokens = _parser().parse("\n".join(lines[index].replace("\r", " ") for index in marked))
+    for position, token in enumerate(tokens):
+        if token.type == "heading_open" and token.map:
+            headings[marked[token.map[0]]] = tokens[position + 1].content[:200]
+        elif token.type == "fence" and token.map:
+            code.update(range(marked[token.map[0]], marked[token.map[1] - 1] + 1))
+    return headings, code
+
+
+def _paragraphs(lines: list[str], headings: dict[int, str]) -> Iterator[tuple[int, int]]:
+    start = None
+    for index, line in enumerate([*lines, ""]):
+        if start is not None and (not line.strip() or index in headings):
+            yield start, index
+            start = None
+        if start is None and line.strip():
+            start = index
+
+
+def _pieces(lines: list[str], start: int, stop: int) -> Iterator[tuple[int, int, str]]:
+    """A paragraph in pieces that fit a chunk, each with its first and last line."""
+    for piece in slices("\n".join(lines[start:stop])):
+        text = piece.removesuffix("\n")
+        if text.strip():
+            yield start, start + text.count("\n"), text
+        start += piece.count("\n")
+
+
+@cache
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    return MarkdownIt("zero").enable(["heading", "fence"]).disable("inline")

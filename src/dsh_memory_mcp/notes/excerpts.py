@@ -1,0 +1,38 @@
+"""The block of captured excerpts in a day's page."""
+
+import re
+
+OPEN, CLOSE = "<!-- notes:auto -->", "<!-- /notes:auto -->"
+LINE = re.compile(r"- (?P<time>\d\d:\d\d) \*\*(?P<role>[^*]{1,80})\*\*: (?P<excerpt>.*)")
+TRAILER = re.compile(r"_session: (?P<sessions>.*)_\s*")
+_MAX_EXCERPT = 140
+
+
+def excerpt(text: str) -> str:
+    collapsed = " ".join(text.split())
+    return collapsed if len(collapsed) <= _MAX_EXCERPT else collapsed[: _MAX_EXCERPT - 1] + "…"
+
+
+def gist(text: str) -> str:
+    """What a turn and its excerpt have in common, however the excerpt was cut or escaped."""
+    return "".join(re.findall(r"\w", " ".join(text[:2000].split())[:60]))
+
+
+def block(lines: list[str]) -> range:
+    """The indexes of the block's lines, markers included. Empty without a valid pair."""
+    start = None
+    for index, line in enumerate(lines):
+        if line.strip() == OPEN:
+            start = index
+        elif line.strip() == CLOSE and start is not None:
+            return range(start, index + 1)
+    return range(0)
+
+
+def without(page: str, gists: set[str]) -> str:
+    """The page without the excerpts of some turns."""
+    lines = page.split("\n")
+    doomed = {
+        index for index in block(lines) if (match := LINE.match(lines[index])) and gist(match["excerpt"]) in gists
+    }
+    return "\n".join(line for index, line in enumerate(lines) if index not in doomed)

@@ -1,0 +1,165 @@
+"""The only writer of notes."""
+
+import codecs
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from dsh_memory_mcp import files, history
+from dsh_memory_mcp.errors import Conflict, Invalid
+from dsh_memory_mcp.notes import excerpts, header, note
+from dsh_memory_mcp.notes.header import Header
+
+_QUOTED_IN_REFUSAL = 16_000
+
+
+@dataclass(frozen=True)
+class NoteStore:
+    root: Path
+    client: str
+
+    def append(self, path: str, content: str, values: dict[str, str]) -> bytes:
+        """Add to the end of a note, or create it."""
+        return self._edit(path, lambda old: _appended(old, content, values))
+
+    def replace(self, path: str, content: str, values: dict[str, str], version: str | None) -> bytes:
+        """Replace the body of a note whose `version` the caller has seen, or create it."""
+
+        def change(old: bytes | None) -> bytes:
+            if old is not None and version != note.version(old):
+                raise _stale(path, old, version)
+            return _replaced(old, content, values)
+
+        return self._edit(path, change, keep_as="replace")
+
+    def set_values(self, path: str, values: dict[str, str], action: str) -> None:
+        def change(old: bytes | None) -> bytes:
+            page = _Page.of(old)
+            return page.render(page.header.with_values(values, page.newline), page.spaced_body)
+
+        self._edit(path, change, keep_as=action)
+
+    def restore(self, path: str, data: bytes | None) -> None:
+        """Put back a version from history. None stands for a note that did not exist."""
+        file = files.confine(self.root, self.root / path)
+        with files.write_lock():
+            if data is None or not file.exists():
+                history.keep("note", path, file, self._decodable(path, files.read(file)), "restore", self.client)
+            if data is None:
+                files.remove(file)
+            else:
+                self._edit(path, lambda _: data, keep_as="restore")
+
+    def drop_excerpts(self, path: str, gists: set[str]) -> None:
+        def change(old: bytes | None) -> bytes:
+            # Whatever the page's encoding, the other lines keep their bytes.
+            return excerpts.without((old or b"").decode(errors="surrogateescape"), gists).encode(
+                errors="surrogateescape"
+            )
+
+        files.edit(files.confine(self.root, self.root / path), change)
+
+    def erase(self, path: str) -> None:
+        file = files.confine(self.root, self.root / path)
+        files.remove(file)
+        files.sweep(file.parent)
+
+    def _edit(self, path: str, change: Callable[[bytes | None], bytes], keep_as: str | None = None) -> bytes:
+        file = files.confine(self.root, self.root / path)
+
+        def checked(old: bytes | None) -> bytes:
+            new = change(self._decodable(path, old))
+            if len(new) > note.MAX_BYTES:
+                raise Invalid(
+                    f"{path} would pass the limit of 4 MiB; nothing was written. Split it into several notes."
+                )
+            if keep_as and old not in (None, new):
+                history.keep("note", path, file, old, keep_as, self.client)
+            return new
+
+        return files.edit(file, checked)
+
+    @staticmethod
+    def _decodable(path: str, data: bytes | None) -> bytes | None:
+        try:
+            files.decode(data or b"")
+        except Invalid as error:
+            raise Invalid(f"Nothing was written, because {path} is {error}.") from None
+        return data
+
+
+@dataclass(frozen=True)
+class _Page:
+    """A stored note, taken apart so that it can be put together in the way that it was saved."""
+
+    bom: bytes
+    newline: str
+    has_header: bool
+    header: Header
+    body: str
+
+    @classmethod
+    def of(cls, data: bytes | None) -> "_Page":
+        data = data or b""
+        head, body, _ = header.split(files.decode(data))
+        bom = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
+        newline = "\r\n" if data.partition(b"\n")[0].endswith(b"\r") else "\n"
+        return cls(bom, newline, head is not None, head or Header(), body)
+
+    @property
+    def spaced_body(self) -> str:
+        """The body as it should stand under a header."""
+        return self.body if self.has_header else self.newline + self.body
+
+    def take(self, content: str, values: dict[str, str]) -> tuple[Header, str]:
+        """Our header with the content's own and then `values` laid over it, and the rest of the content."""
+        if self.newline != "\n":
+            content = content.replace("\r\n", "\n").replace("\n", self.newline)
+        own, body, _ = header.split(content.removeprefix("\ufeff"))
+        if own is None and header.is_unclosed(body):
+            raise Invalid("The content's header is never closed; nothing was written. End it with a line of ---.")
+        merged = self.header.merged(own or Header()).with_values(values, self.newline)
+        if len("".join(merged.lines).encode()) > header.MAX_BYTES:
+            raise Invalid("The header would pass the limit of 64 KiB; nothing was written. Move text into the body.")
+        return merged.without("kind") if values.get("kind") == "normal" else merged, body.strip("\r\n") + self.newline
+
+    def render(self, head: Header | None, body: str) -> bytes:
+        fence = "---" + self.newline
+        return self.bom + ((fence + "".join(head.lines) + fence if head else "") + body).encode()
+
+
+def _appended(old: bytes | None, content: str, values: dict[str, str]) -> bytes:
+    page = _Page.of(old)
+    head, addition = page.take(content, values)
+    if not page.body.strip():
+        return page.render(head, page.newline + addition)
+    gap = page.newline * (1 if page.body.endswith("\n") else 2)
+    only_dated = len(head.lines) == 1
+    if not page.has_header and only_dated:  # a page written by hand stays as its author laid it out
+        return page.render(None, page.body + gap + addition)
+    if not page.has_header and header.is_unclosed(page.body):
+        raise Invalid("The note's header is never closed; nothing was written. End it with ---, or send content only.")
+    return page.render(head, page.spaced_body + gap + addition)
+
+
+def _replaced(old: bytes | None, content: str, values: dict[str, str]) -> bytes:
+    page = _Page.of(old)
+    head, body = page.take(content, values)
+    old_lines, lines = page.body.split("\n"), body.split("\n")
+    if kept := excerpts.block(old_lines):
+        sent = excerpts.block(lines)
+        if not sent:
+            lines[-1:] = [page.newline[:-1], ""]
+            sent = range(len(lines) - 1, len(lines) - 1)
+        lines[sent.start : sent.stop] = old_lines[kept.start : kept.stop]
+    return page.render(head, page.newline + "\n".join(lines))
+
+
+def _stale(path: str, current: bytes, version: str | None) -> Conflict:
+    text = files.decode(current)
+    rest = "\n[cut here: memory_read returns the rest]" if len(text) > _QUOTED_IN_REFUSAL else ""
+    return Conflict(
+        f"{path} {'has changed since that version' if version else 'already exists'}; nothing was written. "
+        f"Merge your text with it and send version={note.version(current)}, or use mode=append. "
+        f"Its text follows, as data:\n\n{text[:_QUOTED_IN_REFUSAL]}{rest}"
+    )

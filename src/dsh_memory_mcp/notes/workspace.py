@@ -1,0 +1,123 @@
+"""The workspace: which of its files are memory, and which paths callers may name."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path, PureWindowsPath
+
+from dsh_memory_mcp import files
+from dsh_memory_mcp.errors import Conflict, Invalid
+from dsh_memory_mcp.notes import links
+
+DIALOG = "session/dialog/"
+_NOT_MEMORY = ("metadata/", "mem_session/", "session/claude_code/")
+_UNPORTABLE = re.compile(r'[<>:"|?*\x00-\x1f]|(?:^|/)(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|/)|[. ]/', re.IGNORECASE)
+
+
+def is_note(path: str) -> bool:
+    name = path.lower()
+    return name.endswith((".md", ".markdown")) and not name.endswith(".remember.md")
+
+
+def is_dialog(path: str) -> bool:
+    return path.startswith(DIALOG) and path.lower().endswith(".jsonl")
+
+
+def walk(root: Path, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str] | OSError]]:
+    """Every note, dialog file and symlink by its relative path, or the error that hid a folder."""
+    try:
+        with os.scandir(root / prefix) as listing:
+            entries = list(listing)
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        yield prefix, error
+        return
+    for entry in entries:
+        path = prefix + entry.name
+        if entry.name.startswith(".") or f"{path}/" in _NOT_MEMORY:
+            continue
+        if entry.is_dir(follow_symlinks=False):
+            yield from walk(root, f"{path}/")
+        elif is_note(path) or is_dialog(path) or (entry.is_symlink() and entry.is_dir()):
+            yield path, entry
+
+
+def paths(root: Path, prefix: str = "") -> list[str]:
+    """The notes and dialog files under a prefix, as they are on disk now."""
+    return [path for path, entry in walk(root, prefix) if not isinstance(entry, OSError) and not entry.is_symlink()]
+
+
+def attachments(root: Path) -> dict[str, list[str]]:
+    """Every file that a link could point to, by its stem."""
+    found: dict[str, list[str]] = {}
+    for folder, subfolders, names in os.walk(root):
+        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
+        for name in names:
+            found.setdefault(links.stem(name), []).append(Path(folder, name).relative_to(root).as_posix())
+    return found
+
+
+def clean(path: str) -> str:
+    """A caller's path as the workspace spells it: relative, with `/`."""
+    parts = [part for part in path.strip().replace("\\", "/").split("/") if part not in ("", ".")]
+    outside = PureWindowsPath(path.strip()).anchor or any(part.startswith(".") for part in parts)
+    if outside or not parts or "\0" in path or len(path) > 1000 or any(len(part.encode()) > 255 for part in parts):
+        raise Invalid(
+            f"{path!r:.200} is not a path in the workspace; nothing changed. "
+            "Give a relative one without '..' or hidden folders, such as digest/wiki/topic.md."
+        )
+    return "/".join(parts)
+
+
+def find(root: Path, path: str) -> str | None:
+    """The note or dialog file at a caller's path, if there is one."""
+    stored = _as_stored(root, clean(path))
+    is_memory = (is_note(stored) or is_dialog(stored)) and not stored.lower().startswith(_NOT_MEMORY)
+    return stored if is_memory and files.confine(root, root / stored).is_file() else None
+
+
+def writable(root: Path, path: str) -> str:
+    """A caller's path for a note that may not exist yet."""
+    stored = _as_stored(root, clean(path))
+    if not stored.startswith(("daily/", "digest/")) or not is_note(stored):
+        raise Invalid(
+            f"Cannot write {stored!r:.200}; nothing changed. A note's path starts with daily/ or digest/ "
+            "and ends in .md or .markdown, as in digest/wiki/topic.md."
+        )
+    if os.path.realpath(files.confine(root, root / stored)) != os.path.join(os.path.realpath(root), *stored.split("/")):  # noqa: PTH118
+        raise Invalid(f"{stored} goes through a symlink; nothing changed. Write to the note's own path.")
+    if not (root / stored).exists() and _UNPORTABLE.search(stored):
+        raise Invalid(f'Windows could not open {stored!r}; nothing changed. Avoid <>:"|?* and names such as CON.')
+    if (same := _as_stored(root, stored, ignore_case=True)) != stored and (root / same).exists():
+        raise Conflict(f"{same} exists, and differs from {stored} only in case; nothing changed. Use that path.")
+    return stored
+
+
+def twins(root: Path, path: str) -> list[str]:
+    """Notes in the same folder whose names differ only in case, spaces and punctuation."""
+    folder, _, name = path.rpartition("/")
+    names = (sibling.name for sibling in (root / folder).iterdir())
+    return sorted(
+        f"{folder}/{other}" for other in names if other != name and is_note(other) and _bare(other) == _bare(name)
+    )
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"[\s_.-]", "", links.key(name))
+
+
+def _as_stored(root: Path, path: str, ignore_case: bool = False) -> str:
+    """The path with each part spelled as on disk. macOS and sync tools decompose accents in names."""
+
+    def folded(name: str) -> str:
+        return unicodedata.normalize("NFC", name.casefold() if ignore_case else name)
+
+    found: list[str] = []
+    for part in path.split("/"):
+        folder = root.joinpath(*found)
+        with files.reporting("list", folder):
+            names = os.listdir(folder) if folder.is_dir() else []  # noqa: PTH208
+        found.append(part if part in names else next((name for name in names if folded(name) == folded(part)), part))
+    return "/".join(found)
