@@ -1,0 +1,1 @@
+"""Tokens, the index, vectors and ranking. The only part that knows SQLite."""

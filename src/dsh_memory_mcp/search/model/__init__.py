@@ -1,0 +1,1 @@
+"""The embedding model: fetching it, converting it, and running it in a process of its own."""

@@ -1,0 +1,145 @@
+"""Download a BERT-style model and convert it for CTranslate2, without PyTorch.
+
+Runs as a child process, because it needs a gigabyte for a few seconds.
+"""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes  # noqa: F401 (teaches NumPy bfloat16)
+import numpy as np
+from ctranslate2.specs import common_spec, transformer_spec
+from huggingface_hub import snapshot_download
+from safetensors.numpy import load_file
+
+from dsh_memory_mcp import files
+from dsh_memory_mcp.errors import Invalid
+from dsh_memory_mcp.search.model.embedder import DESCRIPTION, REVISIONS
+from dsh_memory_mcp.search.model.encoder import SENTENCEPIECE, TOKENIZER, Encoder
+
+_NEEDED = [
+    "config.json",
+    "sentence_bert_config.json",
+    "1_Pooling/config.json",
+    "model.safetensors",
+    SENTENCEPIECE,
+    TOKENIZER,
+]
+_MAX_TOKENS = 512
+
+# Models differ in how close they put texts that share nothing. These measure it, so that scores mean the same in each.
+_UNRELATED = [
+    "The nightly build uploads its artifacts to the release bucket.",
+    "My sister planted tomatoes on the balcony this spring.",
+    "How long does the train to the airport take?",
+    "Invoices are due thirty days after delivery.",
+    "The orchestra rehearses in the old library.",
+    "Why is the login page so slow on phones?",
+    "A glacier moves a few metres every year.",
+    "Rename the variable and add a unit test.",
+    "数据库每天凌晨做一次全量备份。",
+    "这家面馆的牛肉面分量很足。",
+    "合同到期之前需要提前多久通知房东？",
+    "唐代的长安城有一百多个坊。",
+    "孩子发烧了，下午要去医院。",
+    "按钮的颜色改成品牌蓝。",
+    "球队在最后一分钟扳平了比分。",
+    "仓库的叉车需要换电池吗？",
+]
+
+
+def prepare(name: str, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with files.lock(target.with_suffix(".lock"), timeout=3600):
+        if (target / DESCRIPTION).exists():
+            return
+        folder = Path(name).expanduser()
+        if not folder.is_dir():
+            folder = Path(
+                snapshot_download(name, revision=REVISIONS.get(name), allow_patterns=_NEEDED, etag_timeout=10)
+            )
+        staged = target.with_suffix(".partial")
+        for leftover in (staged, target):
+            shutil.rmtree(leftover, ignore_errors=True)
+        staged.mkdir()
+        _convert(folder, staged)
+        staged.rename(target)
+
+
+def _convert(source: Path, target: Path) -> None:
+    config = files.read_object(source / "config.json")
+    if (
+        config.get("model_type") not in ("bert", "roberta", "xlm-roberta")
+        or not (source / "model.safetensors").exists()
+    ):
+        raise Invalid(f"{source} is not a BERT or RoBERTa model with config.json and model.safetensors")
+    spec = _specification(config, load_file(source / "model.safetensors"))
+    spec.validate()
+    spec.optimize("int8")
+    spec.save(str(target))
+    tokenizer = SENTENCEPIECE if (source / SENTENCEPIECE).exists() else TOKENIZER
+    shutil.copyfile(source / tokenizer, target / tokenizer)
+
+    trained_length = files.read_object(source / "sentence_bert_config.json").get("max_seq_length", _MAX_TOKENS)
+    description = {
+        "maxTokens": min(trained_length, _MAX_TOKENS, config["max_position_embeddings"] - 2),
+        "poolsFirstToken": files.read_object(source / "1_Pooling/config.json").get("pooling_mode_cls_token", False),
+    }
+    vectors = Encoder(target, description).encode(_UNRELATED)
+    cosines = (vectors @ vectors.T)[np.triu_indices(len(vectors), 1)]
+    description |= {"unrelated": float(cosines.mean()), "centre": vectors.mean(axis=0).tolist()}
+    (target / DESCRIPTION).write_text(json.dumps(description), encoding="utf-8")
+
+
+def _specification(config: files.Json, stored: dict[str, Any]) -> Any:
+    weights = {
+        name.removeprefix("bert.").removeprefix("roberta."): value.astype(np.float32) for name, value in stored.items()
+    }
+
+    def set_norm(spec: Any, name: str) -> None:
+        spec.gamma, spec.beta = weights[f"{name}.weight"], weights[f"{name}.bias"]
+
+    def set_linear(spec: Any, *names: str) -> None:
+        spec.weight = np.concatenate([weights[f"{name}.weight"] for name in names])
+        spec.bias = np.concatenate([weights[f"{name}.bias"] for name in names])
+
+    encoder = transformer_spec.TransformerEncoderSpec(
+        config["num_hidden_layers"],
+        config["num_attention_heads"],
+        pre_norm=False,
+        activation=common_spec.Activation.GELU,
+        layernorm_embedding=True,
+    )
+    encoder.scale_embeddings = False
+    encoder.embeddings[0].weight = weights["embeddings.word_embeddings.weight"]
+    # RoBERTa counts positions from 2. Every token has type 0, so that embedding folds into the positions.
+    positions = weights["embeddings.position_embeddings.weight"][2 if "roberta" in config["model_type"] else 0 :]
+    encoder.position_encodings.encodings = positions + weights["embeddings.token_type_embeddings.weight"][0]
+    set_norm(encoder.layernorm_embedding, "embeddings.LayerNorm")
+    for number, layer in enumerate(encoder.layer):
+        at = f"encoder.layer.{number}"
+        set_linear(
+            layer.self_attention.linear[0], *(f"{at}.attention.self.{part}" for part in ("query", "key", "value"))
+        )
+        set_linear(layer.self_attention.linear[1], f"{at}.attention.output.dense")
+        set_norm(layer.self_attention.layer_norm, f"{at}.attention.output.LayerNorm")
+        set_linear(layer.ffn.linear_0, f"{at}.intermediate.dense")
+        set_linear(layer.ffn.linear_1, f"{at}.output.dense")
+        set_norm(layer.ffn.layer_norm, f"{at}.output.LayerNorm")
+
+    model = transformer_spec.TransformerEncoderModelSpec(encoder)
+    model.register_vocabulary([str(token) for token in range(config["vocab_size"])])  # we pass ids, never strings
+    model.config.unk_token = "0"
+    model.config.layer_norm_epsilon = config["layer_norm_eps"]
+    return model
+
+
+if __name__ == "__main__":
+    try:
+        prepare(sys.argv[1], Path(sys.argv[2]))
+    except Exception as error:  # the parent shows this line to the user
+        print(f"{type(error).__name__}: {error}".splitlines()[0][:300])
+        sys.exit(1)

@@ -1,0 +1,134 @@
+"""The model as the rest of the program sees it.
+
+It runs in a child process, because only the end of a process gives its memory back.
+"""
+
+import atexit
+import hashlib
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dsh_memory_mcp import files
+from dsh_memory_mcp.errors import Failure
+from dsh_memory_mcp.settings import DEFAULT_MODEL
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+REVISIONS = {
+    DEFAULT_MODEL: "d6cffd338414d6a1c1f5decfad5fec62eebc90d5",
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2": "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
+}
+DESCRIPTION = "encoder.json"
+IDLE_SECONDS = 600
+_RETRY_SECONDS = 600
+
+
+class ModelUnavailable(Failure):
+    """Search goes on with keywords."""
+
+
+class Embedder:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.failure: str | None = None
+        self._failed_at = 0.0
+        self._preparing = threading.Lock()
+        self._lock = threading.Lock()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._used_at = 0.0
+        atexit.register(self.unload)
+
+    @cached_property
+    def folder(self) -> Path:
+        """The converted model, in the Hugging Face cache."""
+        from huggingface_hub.constants import HF_ASSETS_CACHE
+
+        identity = hashlib.sha256(f"{self.name}@{REVISIONS.get(self.name)}".encode()).hexdigest()[:16]
+        return Path(HF_ASSETS_CACHE) / "dsh-memory-mcp" / identity
+
+    @cached_property
+    def description(self) -> files.Json:
+        return files.read_object(self.folder / DESCRIPTION)
+
+    @property
+    def ready(self) -> bool:
+        return (self.folder / DESCRIPTION).exists()
+
+    @property
+    def state(self) -> str:
+        if self.ready:
+            return "loaded" if self._process else "ready"
+        if self._preparing.locked():
+            return "downloading"
+        return f"unavailable ({self.failure})" if self.failure else "not downloaded"
+
+    def prepare(self) -> None:
+        """Download and convert the model, unless that is done or has just failed. Takes as long as it takes."""
+        with self._preparing:
+            if self.ready or (self.failure and time.monotonic() - self._failed_at < _RETRY_SECONDS):
+                return
+            with _start("convert", self.name, str(self.folder), stderr=subprocess.DEVNULL) as child:
+                atexit.register(child.kill)
+                reason = child.communicate()[0].decode(errors="replace").strip()
+            self.failure = (reason or "the conversion was interrupted") if child.returncode else None
+            self._failed_at = time.monotonic()
+
+    def embed(self, meanings: Sequence[Sequence[str]]) -> "NDArray[Any]":
+        """One unit vector for each text with its cues. The cues together weigh as much as the text."""
+        import numpy as np
+
+        texts = [text for passages in meanings for text in passages]
+        flat = np.frombuffer(self._ask(texts), dtype=np.float32).reshape(len(texts), -1)
+        groups = np.split(flat, np.cumsum([len(passages) for passages in meanings])[:-1])
+        return unit(np.array([group[0] + (unit(group[1:].mean(axis=0)) if len(group) > 1 else 0) for group in groups]))
+
+    def unload(self) -> None:
+        if process := self._process:
+            self._process = None
+            process.kill()
+            with suppress(OSError, ValueError):
+                process.communicate()
+
+    def unload_if_idle(self) -> None:
+        with self._lock:
+            if time.monotonic() - self._used_at > IDLE_SECONDS:
+                self.unload()
+
+    def _ask(self, texts: list[str]) -> bytes:
+        if not self.ready:
+            raise ModelUnavailable(f"the embedding model is {self.state}")
+        size = 4 * len(texts) * len(self.description["centre"])
+        with self._lock:
+            if not self._process or self._process.poll() is not None:
+                self._process = _start("encoder", str(self.folder / DESCRIPTION))
+            process, reply = self._process, b""
+            assert process.stdin
+            assert process.stdout
+            with suppress(OSError, ValueError):  # the child is gone, which the length shows
+                process.stdin.write(files.json_line([files.printable(text) for text in texts]))
+                process.stdin.flush()
+                reply = process.stdout.read(size)
+            self._used_at = time.monotonic()
+            if len(reply) != size:
+                self.unload()
+                raise ModelUnavailable(f"the embedding model stopped; if it does so again, delete {self.folder}")
+        return reply
+
+
+def unit(vectors: "NDArray[Any]") -> "NDArray[Any]":
+    scaled: NDArray[Any] = vectors / (vectors**2).sum(axis=-1, keepdims=True) ** 0.5
+    return scaled
+
+
+def _start(module: str, *arguments: str, stderr: int | None = None) -> subprocess.Popen[bytes]:
+    # -P: the working directory is a user's repository, and nothing in it may be imported.
+    command = [sys.executable, "-P", "-m", f"{__package__}.{module}", *arguments]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=stderr)

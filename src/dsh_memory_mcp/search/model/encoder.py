@@ -1,0 +1,64 @@
+"""Run a converted model. As a program it answers each JSON list of texts on stdin with their vectors' bytes."""
+
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import ctranslate2
+import numpy as np
+from numpy.typing import NDArray
+
+SENTENCEPIECE = "sentencepiece.bpe.model"
+TOKENIZER = "tokenizer.json"
+_BATCH_TOKENS = 512  # bounds the memory that attention needs
+
+
+class Encoder:
+    def __init__(self, folder: Path, description: dict[str, Any]) -> None:
+        # One thread: indexing in the background must leave the machine to its owner.
+        self._model = ctranslate2.Encoder(str(folder), compute_type="int8", intra_threads=1)
+        self._tokenize = _tokenizer(folder, description["maxTokens"])
+        self._pools_first_token = description["poolsFirstToken"]
+
+    def encode(self, texts: list[str]) -> NDArray[np.float32]:
+        """Unit vectors, in the order of the texts."""
+        ids = [self._tokenize(text) for text in texts]
+        waiting = sorted(range(len(ids)), key=lambda index: -len(ids[index]))
+        pooled = {}
+        while waiting:
+            size = max(1, _BATCH_TOKENS // len(ids[waiting[0]]))
+            batch, waiting = waiting[:size], waiting[size:]
+            states = np.array(self._model.forward_batch([ids[index] for index in batch]).last_hidden_state)
+            for index, state in zip(batch, states, strict=True):
+                pooled[index] = state[: 1 if self._pools_first_token else len(ids[index])].mean(axis=0)
+        vectors = np.array([pooled[index] for index in range(len(ids))], dtype=np.float32)
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+        return vectors
+
+
+def _tokenizer(folder: Path, max_tokens: int) -> Callable[[str], list[int]]:
+    if (folder / SENTENCEPIECE).exists():  # holds a large vocabulary in a fraction of tokenizer.json's memory
+        from sentencepiece import SentencePieceProcessor
+
+        pieces = SentencePieceProcessor(model_proto=(folder / SENTENCEPIECE).read_bytes())
+        start, end, unknown = 0, 2, 3  # XLM-R's own ids; the others are SentencePiece's plus one
+        return lambda text: [
+            start,
+            *(piece + 1 if piece else unknown for piece in pieces.encode(text)[: max_tokens - 2]),
+            end,
+        ]
+
+    from tokenizers import Tokenizer, Truncation
+
+    tokenizer = Tokenizer.from_file(folder / TOKENIZER).compile()
+    return lambda text: list(tokenizer.encode(text, padding=None, truncation=Truncation(max_tokens)).ids)
+
+
+if __name__ == "__main__":
+    description_file = Path(sys.argv[1])
+    encoder = Encoder(description_file.parent, json.loads(description_file.read_bytes()))
+    for request in sys.stdin.buffer:
+        sys.stdout.buffer.write(encoder.encode(json.loads(request)).tobytes())
+        sys.stdout.buffer.flush()

@@ -1,0 +1,36 @@
+"""A question, taken apart for ranking."""
+
+from dataclasses import dataclass
+from datetime import tzinfo
+from typing import TYPE_CHECKING, Any
+
+from dsh_memory_mcp import files
+from dsh_memory_mcp.errors import Invalid
+from dsh_memory_mcp.search import dates
+from dsh_memory_mcp.search.tokens import tokens
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+MAX_CHARACTERS = 8000
+_NO_TOPIC = "happen done work talk discuss decide say said learn notes anything 发生 做 干 聊 说 讨论 决定 事 事情 记录"
+
+
+@dataclass(frozen=True)
+class Query:
+    text: str
+    tokens: list[str]
+    period: dates.Period | None = None
+    only_a_time: bool = False  # as in "what did we do last week?"
+    vector: "NDArray[Any] | None" = None
+
+
+def parse(text: str, zone: tzinfo) -> Query:
+    if not text.strip():
+        raise Invalid("The query is blank. Give a question or some keywords.")
+    if len(text) > MAX_CHARACTERS:
+        raise Invalid(f"The query has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}. Shorten it.")
+    text = files.printable(text)
+    period = dates.find(text, zone)
+    only_a_time = bool(period and set(tokens(text.replace(period.phrase, " "))) <= set(tokens(_NO_TOPIC)))
+    return Query(text, tokens(text), period, only_a_time)

@@ -1,0 +1,141 @@
+"""From a query to its best items: gather candidates, add up their signals, and keep those that fit."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dsh_memory_mcp import clock
+from dsh_memory_mcp.search import lookup, signals, words
+from dsh_memory_mcp.search.database import Row
+from dsh_memory_mcp.search.query import Query
+from dsh_memory_mcp.search.signals import P
+from dsh_memory_mcp.search.vectors import Vectors
+from dsh_memory_mcp.search.view import View
+from dsh_memory_mcp.search.words import Terms
+
+_LINKED_FROM_BEST = 3
+_LINK_SHARE = 0.4
+_MAX_LINKS = 20
+_NEAR_DUPLICATE = 0.5  # shared tokens over all tokens
+
+
+@dataclass(frozen=True)
+class Ranked:
+    row: Row
+    path: str
+    kind: str | None
+    signals: dict[str, float]
+    via: str | None = None
+
+    @property
+    def strength(self) -> float:
+        return sum(self.signals.values())
+
+    @property
+    def score(self) -> float:
+        """From 0 to 1."""
+        return round(float(np.tanh(self.strength)), 4)
+
+
+def rank(view: View, query: Query, vectors: Vectors, limit: int) -> list[Ranked]:
+    terms = Terms.of(view, query.tokens)
+    rows = _candidates(view, query, terms, vectors, limit)
+    if not rows:
+        return []
+    closeness = None if query.vector is None else vectors.closeness(view, rows, query.vector)
+    columns = signals.measure(rows, query, terms, closeness)
+    strengths = sum(columns.values(), np.zeros(len(rows)))
+    evidence = strengths - columns["speaker"] - (0 if query.only_a_time else columns["date"])
+    if closeness is not None and not query.only_a_time and evidence.max() < P["floor"]:
+        return []
+    fits = evidence > (0 if closeness is None else P["cut"])
+    chosen = [index for index in np.argsort(-strengths) if fits[index]][: 3 * limit + 20]
+    files = view.files_of(rows[index] for index in chosen)
+    hits = [
+        Ranked(
+            rows[index],
+            *files[rows[index]["file"]],
+            {name: float(column[index]) for name, column in columns.items() if column[index]},
+        )
+        for index in chosen
+    ]
+    hits = _in_order(hits)
+    hits = _in_order(hits + _linked(view, hits))
+    return _newer_first(hits[: limit + 5], set(terms.known))[:limit]
+
+
+def _candidates(view: View, query: Query, terms: Terms, vectors: Vectors, limit: int) -> list[Row]:
+    def gather(within: View, share: float) -> tuple[list[Row], list[Row]]:
+        by_words = words.candidates(within, terms, int(share * max(P["nw"], 2 * limit)))
+        if query.vector is None:
+            return by_words, []
+        return by_words, vectors.nearest(within, query.vector, int(share * max(P["nm"], 2 * limit)))
+
+    lists = list(gather(view, 1))
+    if query.period:
+        then = view.narrowed(query.period.start, query.period.end + 3 * clock.DAY)
+        lists += gather(then, 0.5)
+        if query.only_a_time:
+            lists.append(then.items("ORDER BY i.at DESC LIMIT :limit", limit=2 * limit))
+    found = {row["id"]: row for rows in lists for row in rows}
+    turns = [row for rows in lists for row in rows[: P["seeds"]] if row["source"] == "dialog"]
+    places = {(row["file"], row["position"] + offset) for row in turns for offset in (-1, 1, 2)}
+    places -= {(row["file"], row["position"]) for row in found.values()}
+    beside = (
+        "json_each(:places) p CROSS JOIN items i ON i.file = p.value / 4294967296 AND i.position = p.value % 4294967296"
+    )
+    neighbours = view.items(
+        "", tables=beside, places=[(file << 32) + position for file, position in places if position >= 0]
+    )
+    return [*found.values(), *neighbours]
+
+
+def _in_order(hits: list[Ranked]) -> list[Ranked]:
+    """Best first, and once each: a long turn has several items, and a fact may lie in two folders."""
+    best: dict[object, Ranked] = {}
+    for hit in sorted(hits, key=lambda hit: (-round(hit.strength, 9), -hit.row["at"], hit.path, hit.row["position"])):
+        row = hit.row
+        best.setdefault((row["fact_id"], row["key"]) if row["fact_id"] else (hit.path, row["start"], row["end"]), hit)
+    return list(best.values())
+
+
+def _linked(view: View, hits: list[Ranked]) -> list[Ranked]:
+    """The openings of the notes that the best hits link to, or that link to them."""
+    linked = []
+    for hit in hits[:_LINKED_FROM_BEST]:
+        if hit.row["source"] != "note":
+            continue
+        outgoing = [(link.path, 0) for link in lookup.links_from(view, hit.path, hit.row["start"]) if link.path]
+        incoming = [(link.source, link.line) for link in lookup.links_to(view, hit.path, _MAX_LINKS)]
+        for path, line in outgoing[:_MAX_LINKS] + incoming:
+            for row in view.items(
+                "AND f.root = :root AND f.path = :path AND i.source = 'note' AND i.start >= :line"
+                " ORDER BY i.position LIMIT 1",
+                columns="i.*, f.kind",
+                tables="files f CROSS JOIN items i ON i.file = f.id",
+                root=hit.row["root"],
+                path=path,
+                line=line,
+            ):
+                linked.append(Ranked(row, path, row["kind"], {"link": _LINK_SHARE * hit.strength}, via=hit.path))
+    return linked
+
+
+def _newer_first(hits: list[Ranked], asked: set[str]) -> list[Ranked]:
+    """Of two near-duplicates the newer takes the better place, unless the question names what only the older says."""
+    hits = list(hits)
+    said = [set(hit.row["tokens"].split()) for hit in hits]
+    for above in range(min(len(hits), 50)):
+        for below in range(above + 1, min(len(hits), 55)):
+            old, new = said[above], said[below]
+            if hits[below].row["at"] <= hits[above].row["at"] or not old & asked <= new:
+                continue
+            if len(old & new) >= _NEAR_DUPLICATE * len(old | new):
+                lift = {"newer": hits[above].strength - hits[below].strength}
+                hits[above], hits[below] = _with(hits[below], lift), _with(hits[above], {"newer": -lift["newer"]})
+                said[above], said[below] = new, old
+    return hits
+
+
+def _with(hit: Ranked, added: dict[str, float]) -> Ranked:
+    return replace(hit, signals=hit.signals | {name: hit.signals.get(name, 0) + value for name, value in added.items()})

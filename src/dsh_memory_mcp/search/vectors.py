@@ -1,0 +1,144 @@
+"""Meaning: computing the vectors that items wait for, and finding the nearest."""
+
+import json
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dsh_memory_mcp import files
+from dsh_memory_mcp.search import database
+from dsh_memory_mcp.search.database import Connection, Database, Row
+from dsh_memory_mcp.search.model.embedder import Embedder, unit
+from dsh_memory_mcp.search.view import View
+
+_BATCH = 64
+_BATCH_CHARACTERS = 4000  # a query may have to wait for one batch
+_SHORTLIST = 400
+
+
+class Vectors:
+    """Stored as 8-bit integers. Memory holds one bit a dimension, enough to draw up a shortlist."""
+
+    def __init__(self, store: Database, embedder: Embedder) -> None:
+        self._store = store
+        self.embedder = embedder
+        self._sketch = _Sketch(0)
+
+    def compute_batch(self, patience: float = 60) -> int:
+        """Embed the newest waiting texts, one process at a time. Returns how many."""
+        with files.lock(files.make_private(self._store.path.parent) / "vectors.lock", patience):
+            batch = self._store.run(_next_batch)
+            if batch:
+                self.keep(list(batch), self.embedder.embed(list(batch.values())))
+        return len(batch)
+
+    def keep(self, meanings: list[int], vectors: NDArray[Any]) -> None:
+        quantised = np.rint(vectors * 127 / np.abs(vectors).max(axis=1, keepdims=True)).astype(np.int8)
+
+        def write(db: Connection) -> None:
+            db.execute("BEGIN IMMEDIATE")
+            db.executemany(
+                "INSERT OR IGNORE INTO vectors (meaning, data) VALUES (?, ?)",
+                zip(meanings, map(bytes, quantised), strict=True),
+            )
+            db.executemany("DELETE FROM waiting WHERE meaning = ?", [(meaning,) for meaning in meanings])
+
+        self._store.run(write)
+
+    def stored(self, meaning: int) -> NDArray[Any] | None:
+        row = self._store.run(lambda db: db.execute("SELECT data FROM vectors WHERE meaning = ?", [meaning]).fetchone())
+        return _unpacked([row["data"]])[0] if row else None
+
+    def nearest(self, view: View, query: NDArray[Any], limit: int) -> list[Row]:
+        """Visible items that are likely to be the closest, in no order."""
+        sketch = self._current(view.db)
+        distances = sketch.distances(self._bits(query[None])[:, 0])
+
+        def items_of(meanings: NDArray[Any]) -> list[Row]:
+            return view.items(
+                "LIMIT :limit",
+                tables="json_each(:meanings) m CROSS JOIN items i ON i.meaning = m.value",
+                meanings=meanings.tolist(),
+                limit=limit,
+            )
+
+        rows = items_of(sketch.meanings[_smallest(distances, max(_SHORTLIST, 4 * limit))])
+        if len(rows) < limit and len(distances) > max(_SHORTLIST, 4 * limit):  # a narrow filter: search within it
+            allowed = np.isin(sketch.meanings, [row[0] for row in view.items("AND i.meaning", columns="i.meaning")])
+            rows = items_of(sketch.meanings[allowed][_smallest(distances[allowed], limit)])
+        return rows
+
+    def closeness(self, view: View, rows: list[Row], query: NDArray[Any]) -> NDArray[Any]:
+        """By row: 1 for the same meaning, about 0 for an unrelated text, NaN where there is no vector yet."""
+        stored = self.of(view, rows)
+        unrelated = self.embedder.description["unrelated"]
+        closeness: NDArray[Any] = (stored @ query - unrelated) / (1 - unrelated)
+        return closeness
+
+    def of(self, view: View, rows: list[Row]) -> NDArray[Any]:
+        query = "SELECT meaning, data FROM vectors WHERE meaning IN (SELECT value FROM json_each(:meanings))"
+        data = {meaning: vector for meaning, vector in view.query(query, meanings=[row["meaning"] for row in rows])}  # noqa: C416
+        found = [row["meaning"] in data for row in rows]
+        vectors = np.full((len(rows), len(self.embedder.description["centre"])), np.nan, dtype=np.float32)
+        if data:
+            vectors[found] = _unpacked([data[row["meaning"]] for row in rows if row["meaning"] in data])
+        return vectors
+
+    def _current(self, db: Connection) -> "_Sketch":
+        epoch = database.epoch(db)
+        sketch = self._sketch if self._sketch.epoch == epoch else _Sketch(epoch)
+        added = db.execute("SELECT id, meaning, data FROM vectors WHERE id > ? ORDER BY id", [sketch.last_id])
+        while rows := added.fetchmany(4096):
+            sketch.extend(
+                rows[-1]["id"], [row["meaning"] for row in rows], self._bits(_unpacked([row["data"] for row in rows]))
+            )
+        self._sketch = sketch
+        return sketch
+
+    def _bits(self, vectors: NDArray[Any]) -> NDArray[np.uint64]:
+        """Which side of the model's centre each dimension lies on. One column a vector, for fast counting."""
+        sides = vectors > np.array(self.embedder.description["centre"], dtype=np.float32)
+        padded = np.pad(sides, ((0, 0), (0, -sides.shape[1] % 64)))
+        return np.packbits(padded, axis=1).view(np.uint64).T
+
+
+class _Sketch:
+    def __init__(self, epoch: int) -> None:
+        self.epoch = epoch
+        self.last_id = 0
+        self.meanings: NDArray[np.int64] = np.zeros(0, dtype=np.int64)
+        self._bits: NDArray[np.uint64] | None = None
+
+    def extend(self, last_id: int, meanings: list[int], bits: NDArray[np.uint64]) -> None:
+        self.last_id = last_id
+        self.meanings = np.concatenate([self.meanings, meanings])
+        self._bits = np.ascontiguousarray(bits if self._bits is None else np.hstack([self._bits, bits]))
+
+    def distances(self, query: NDArray[np.uint64]) -> NDArray[np.uint16]:
+        distances = np.zeros(len(self.meanings), dtype=np.uint16)
+        if self._bits is not None:
+            for words, word in zip(self._bits, query, strict=True):
+                distances += np.bitwise_count(words ^ word)
+        return distances
+
+
+def _next_batch(db: Connection) -> dict[int, list[str]]:
+    batch, characters = {}, 0
+    for meaning, passages in db.execute(
+        "SELECT meaning, passages FROM waiting ORDER BY at DESC LIMIT ?", [_BATCH]
+    ).fetchall():
+        if characters < _BATCH_CHARACTERS:
+            batch[meaning] = json.loads(passages)
+            characters += len(passages)
+    return batch
+
+
+def _unpacked(data: list[bytes]) -> NDArray[Any]:
+    return unit(np.frombuffer(b"".join(data), dtype=np.int8).reshape(len(data), -1).astype(np.float32))
+
+
+def _smallest(values: NDArray[Any], count: int) -> NDArray[Any]:
+    """The indexes of the smallest values, smallest first."""
+    chosen = np.argpartition(values, count)[:count] if count < len(values) else np.arange(len(values))
+    return chosen[np.argsort(values[chosen], kind="stable")]
