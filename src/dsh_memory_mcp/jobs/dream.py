@@ -1,0 +1,99 @@
+"""The dream: hand an agent what is new, and count the run only when it says that it has finished."""
+
+import os
+from dataclasses import dataclass
+from itertools import accumulate
+
+from dsh_memory_mcp import clock, files
+from dsh_memory_mcp.errors import Invalid
+from dsh_memory_mcp.files import Json
+from dsh_memory_mcp.jobs import dream_material, dream_rules, schedule
+from dsh_memory_mcp.jobs.dream_material import Source
+from dsh_memory_mcp.memory import Memory, facts, tidiness
+from dsh_memory_mcp.search.view import Filter
+
+FORMAT_VERSION = 1
+_OFFERS_KEPT = 10
+_MAX_DAYS = 3650
+
+
+@dataclass(frozen=True)
+class Dream:
+    done: bool
+    material: list[Source]
+    more: bool  # another dream would get more material
+    related: list[str]  # digest notes on the same topics
+    duplicates: list[str]  # pairs of notes, or of facts, that may repeat or contradict each other
+    conflicts: list[str]  # notes of that kind
+    dangling: list[str]
+    without_cues: list[str]
+    rules: str
+
+
+def begin(memory: Memory, days: int | None = None) -> Dream:
+    """`days` limits the material to that many calendar days, today included."""
+    first_day = (
+        clock.day(clock.now() - (min(max(days, 1), _MAX_DAYS) - 1) * clock.DAY, memory.zone)
+        if days is not None
+        else None
+    )
+    material = dream_material.gather(memory, _progress(memory)["seen"], clock.parse(first_day, memory.zone) or 0)
+    with files.write_lock():
+        progress = _progress(memory)
+        others = [offer for offer in progress["offers"] if not _is_ours(memory, offer)]
+        offer = {"project": memory.mark, "pid": os.getpid(), "shown": material.shown}
+        _save(memory, progress | {"offers": [*others, offer][-_OFFERS_KEPT:]})
+    if not material.sources:
+        memory.notify("Nothing is new since the last finished dream.")
+    uncued, _ = facts.find(memory, Filter(missing_cues=True), limit=20)
+    return Dream(
+        done=False,
+        material=material.sources,
+        more=material.more,
+        related=_within(1200, tidiness.related_notes(memory, [source.text for source in material.sources])),
+        duplicates=_within(2000, tidiness.alike_notes(memory) + tidiness.alike_facts(memory)),
+        conflicts=_within(600, tidiness.conflict_notes(memory)),
+        dangling=_within(1200, [f"{link.source}: [[{link.target}]]" for link in tidiness.dangling_links(memory)[:20]]),
+        without_cues=_within(
+            2000, [f"{each.fact.id}: {each.fact.entry[:200]}" for each in uncued if each.fact.layer != "global"]
+        ),
+        rules=dream_rules.CHINESE if memory.settings.chinese else dream_rules.ENGLISH,
+    )
+
+
+def finish(memory: Memory) -> Dream:
+    """Mark as seen exactly what `begin` showed. Whatever was written since stays new."""
+    with files.write_lock():
+        progress = _progress(memory)
+        # This process's own offer, else that of an earlier one: the server may have restarted in between.
+        offers = [offer for offer in progress["offers"] if offer.get("project") == memory.mark]
+        offer = max(reversed(offers), key=lambda each: _is_ours(memory, each), default=None)
+        if offer is None:
+            raise Invalid("No dream is under way; nothing changed. Call memory_dream without done first.")
+        for owner, paths in offer["shown"].items():
+            for path, digests in paths.items():
+                seen = progress["seen"].setdefault(owner, {})
+                seen[path] = list(dict.fromkeys(seen.get(path, []) + digests))
+        progress["offers"].remove(offer)
+        _save(memory, progress)
+        schedule.record_run(memory, f"finished by {memory.client}")
+    return Dream(True, [], False, [], [], [], [], [], "The dream is finished.")
+
+
+def _is_ours(memory: Memory, offer: Json) -> bool:
+    return (offer.get("project"), offer.get("pid")) == (memory.mark, os.getpid())
+
+
+def _progress(memory: Memory) -> Json:
+    stored = files.read_object(schedule.metadata(memory, "dream-progress.json"))
+    return {"formatVersion": FORMAT_VERSION, "seen": {}, "offers": []} | stored
+
+
+def _save(memory: Memory, progress: Json) -> None:
+    files.replace(schedule.metadata(memory, "dream-progress.json"), files.json_line(progress))
+
+
+def _within(budget: int, lines: list[str]) -> list[str]:
+    return [
+        line for line, used in zip(lines, accumulate(len(line) + 4 for line in lines), strict=True) if used <= budget
+    ]

@@ -1,0 +1,5 @@
+"""The core that every front end calls. Its functions take a `Memory`: one caller's access to the stores."""
+
+from dsh_memory_mcp.memory.access import Memory
+
+__all__ = ["Memory"]

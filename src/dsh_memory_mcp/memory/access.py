@@ -1,0 +1,114 @@
+"""One caller's access to memory, for one call: the settings in effect, the project, and the notices gathered."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from datetime import tzinfo
+from pathlib import Path
+from typing import TypeVar
+
+from dsh_memory_mcp import home, masking, settings
+from dsh_memory_mcp.errors import Invalid, Problem
+from dsh_memory_mcp.facts import folders, registry
+from dsh_memory_mcp.facts.folders import Folder
+from dsh_memory_mcp.facts.store import FactStore
+from dsh_memory_mcp.notes.store import NoteStore
+from dsh_memory_mcp.search.index import Index, open_index
+from dsh_memory_mcp.search.indexer import Progress
+from dsh_memory_mcp.search.roots import Root
+from dsh_memory_mcp.search.view import Filter, View
+from dsh_memory_mcp.settings import Settings
+
+T = TypeVar("T")
+
+_PROBLEMS_NAMED = 8
+
+
+@dataclass(frozen=True)
+class Memory:
+    settings: Settings
+    project: Path | None
+    client: str  # who is calling, as history records it
+    notices: list[str] = field(default_factory=list)
+
+    @classmethod
+    def open(cls, folder: str | Path | None, client: str) -> "Memory":
+        """Cheap: nothing but the settings is read until it is needed."""
+        memory = cls(settings.load(), home.project_of(folder) if folder else None, client)
+        memory.report(list(memory.settings.problems))
+        return memory
+
+    def with_keywords_only(self) -> "Memory":
+        """For callers that must never load the model."""
+        return replace(self, settings=replace(self.settings, semantic=False))
+
+    @property
+    def zone(self) -> tzinfo:
+        return self.settings.zone
+
+    @property
+    def workspace(self) -> Path:
+        return self.settings.workspace
+
+    @property
+    def mark(self) -> str | None:
+        """The project, as notes and dialog are marked with it."""
+        return str(self.project) if self.project else None
+
+    @property
+    def index(self) -> Index:
+        return open_index(home.cache(), self.settings.embedding_model)
+
+    @property
+    def note_store(self) -> NoteStore:
+        return NoteStore(self.workspace, self.client)
+
+    def fact_store(self, folder: Folder) -> FactStore:
+        return FactStore(folder, self.zone, self.client, self.notify)
+
+    def fact_folders(self, all_projects: bool = False) -> list[Folder]:
+        own = folders.visible(self.project)
+        return folders.distinct(own + registry.registered()) if all_projects else own
+
+    def roots(self, *, facts: bool = False, workspace: bool = False, all_projects: bool = False) -> list[Root]:
+        of_facts = [Root.of(folder) for folder in self.fact_folders(all_projects)] if facts else []
+        return [*of_facts, Root(self.workspace)] if workspace else of_facts
+
+    def require_project(self) -> Path:
+        if self.project is None:
+            raise Invalid(
+                "No project is open here; nothing was written. Pass `project`, the repository's absolute path."
+            )
+        return self.project
+
+    def ask(
+        self,
+        question: Callable[[View], T],
+        wanted: Filter | None = None,
+        *,
+        facts: bool = False,
+        workspace: bool = False,
+        progress: Progress | None = None,
+    ) -> T:
+        """Put a question to the index of the facts, the workspace, or both, as this project may see them."""
+        wanted = replace(wanted or Filter(), project=self.mark)
+        roots = self.roots(facts=facts, workspace=workspace, all_projects=wanted.all_projects)
+        return self.index.ask(roots, wanted, self.zone, question, progress)
+
+    def masked(self, text: str, known: str = "") -> str:
+        """Every new text passes through here on its way to the disk."""
+        text, count = masking.mask(text, known)
+        if count:
+            self.notify(f"A secret was masked: it is stored as {masking.MASK}. Note where it is kept instead.")
+        return text
+
+    def notify(self, notice: str) -> None:
+        if notice not in self.notices:
+            self.notices.append(notice)
+
+    def report(self, problems: list[Problem]) -> None:
+        for problem in problems[:_PROBLEMS_NAMED]:
+            self.notify(str(problem)[:500])
+        if len(problems) > _PROBLEMS_NAMED:
+            self.notify(
+                f"{len(problems) - _PROBLEMS_NAMED} more lines or files have flaws; `lmemory doctor` lists them."
+            )

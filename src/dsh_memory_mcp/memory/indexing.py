@@ -1,0 +1,125 @@
+"""Keeping the index and its vectors up to date: on request, before a search, and in the background."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from dsh_memory_mcp.errors import StorageFailure
+from dsh_memory_mcp.memory.access import Memory
+from dsh_memory_mcp.search import lookup
+from dsh_memory_mcp.search.index import count_waiting
+from dsh_memory_mcp.search.indexer import Progress
+from dsh_memory_mcp.search.items import key_of
+from dsh_memory_mcp.search.model.embedder import ModelUnavailable
+from dsh_memory_mcp.search.view import Filter, View
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+# A search embeds up to this many waiting texts itself. More are left to the background.
+_EMBEDDED_ON_THE_SPOT = 200
+_PATIENCE_SECONDS = 5
+_STILL_EMBEDDING = "Some texts still wait for their vectors, so for now only keywords find them."
+
+T = TypeVar("T")
+
+
+def finish(memory: Memory, progress: Progress | None = None, *, rebuild: bool = False) -> None:
+    """Index every file, fetch the model if need be, and compute every vector."""
+    index = memory.index
+    if rebuild:
+        index.store.discard()
+    index.expire()
+    memory.report(
+        memory.ask(
+            lookup.problems, Filter(private=True, superseded=True), facts=True, workspace=True, progress=progress
+        )
+    )
+    if not memory.settings.semantic:
+        return
+    if progress and not index.embedder.ready:
+        progress("model", 0, 1)
+    index.embedder.prepare()
+    if not index.embedder.ready:
+        memory.notify(_keywords_only(f"the embedding model is {index.embedder.state}"))
+        return
+    total, done = index.waiting(), 0
+    while count := index.vectors.compute_batch():
+        done += count
+        if progress:
+            progress("vectors", done, max(done, total))
+
+
+def prepare(memory: Memory) -> None:
+    """What a server does once it has started: index the words, and fetch the model if it is missing."""
+    memory.ask(lambda view: None, facts=True, workspace=True)
+    if memory.settings.semantic:
+        memory.index.embedder.prepare()
+        if memory.settings.warmup_on_start:
+            embed(memory, ["warm-up"])
+
+
+def work_in_background(memory: Memory) -> bool:
+    """Do one short piece of upkeep. Returns whether more is waiting."""
+    index = memory.index
+    index.embedder.unload_if_idle()
+    if not memory.settings.semantic:
+        return False
+    index.embedder.prepare()
+    if not (index.embedder.ready and index.store.path.exists() and index.waiting(at_most=1)):
+        return False
+    with suppress(StorageFailure):  # another server is at it
+        return index.vectors.compute_batch(patience=0.1) > 0
+    return False
+
+
+def embed(memory: Memory, passages: Sequence[str]) -> "NDArray[Any] | None":
+    """The vector of a query or a new fact. None means keywords only, and a notice says why."""
+    if not memory.settings.semantic:
+        return None
+    try:
+        vector: NDArray[Any] = memory.index.embedder.embed([passages])[0]
+    except ModelUnavailable as error:
+        memory.notify(_keywords_only(str(error)))
+        return None
+    return vector
+
+
+def vector_of(memory: Memory, passages: Sequence[str]) -> "NDArray[Any] | None":
+    """Like `embed`, for a text that is or will be stored: its vector is computed once, and kept."""
+    if not memory.settings.semantic:
+        return None
+    meaning = key_of(*passages)
+    vector = memory.index.vectors.stored(meaning)
+    if vector is None and (vector := embed(memory, passages)) is not None:
+        memory.index.vectors.keep([meaning], vector[None])
+    return vector
+
+
+def ask_with_vectors(
+    memory: Memory, question: Callable[[View], T], wanted: Filter, *, workspace: bool, semantic: bool
+) -> T:
+    """Like `Memory.ask`, but what has just been written gets its vector first, so that meaning finds it at once."""
+
+    def unless_a_few_wait(view: View) -> list[T]:
+        waiting = count_waiting(view.db, _EMBEDDED_ON_THE_SPOT + 1) if semantic else 0
+        if waiting > _EMBEDDED_ON_THE_SPOT:
+            memory.notify(_STILL_EMBEDDING)
+        return [] if 0 < waiting <= _EMBEDDED_ON_THE_SPOT else [question(view)]
+
+    for answer in memory.ask(unless_a_few_wait, wanted, facts=True, workspace=workspace):
+        return answer
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    try:
+        while memory.index.vectors.compute_batch(_PATIENCE_SECONDS):
+            if time.monotonic() > deadline:
+                memory.notify(_STILL_EMBEDDING)
+                break
+    except (StorageFailure, ModelUnavailable):
+        memory.notify(_STILL_EMBEDDING)
+    return memory.ask(question, wanted, facts=True, workspace=workspace)
+
+
+def _keywords_only(reason: str) -> str:
+    return f"Search runs on keywords only: {reason}. `lmemory index` fetches it; semantic=off does without."

@@ -1,0 +1,58 @@
+"""What in memory could be tidier: likely duplicates, conflicts and dangling links."""
+
+from dsh_memory_mcp.memory import facts, notes, search
+from dsh_memory_mcp.memory.access import Memory
+from dsh_memory_mcp.notes import links, workspace
+from dsh_memory_mcp.search import lookup
+from dsh_memory_mcp.search.lookup import Link
+from dsh_memory_mcp.search.view import Filter, View
+
+_NEWEST_COMPARED = 30
+_PAIRS_SHOWN = 5
+
+
+def dangling_links(memory: Memory, wanted: Filter | None = None) -> list[Link]:
+    """Links to nothing. One to an attachment, or to a note that is merely hidden here, is sound."""
+
+    def dangling(view: View) -> list[Link]:
+        everything = view.unfiltered()
+        unresolved = (link for link in lookup.all_links(view) if not link.path)
+        return [link for link in unresolved if not lookup.resolve(everything, link.target, link.source)]
+
+    found = memory.ask(dangling, wanted, workspace=True)
+    attachments = workspace.attachments(memory.workspace) if found else {}
+    return [link for link in found if not links.resolve(link.target, attachments.get(links.stem(link.target), []))]
+
+
+def related_notes(memory: Memory, texts: list[str]) -> list[str]:
+    """The digest notes that bear on these texts."""
+    hits = [hit for text in texts[:10] for hit in search.search(memory, text[:1000], Filter(under="digest/"), limit=4)]
+    return list(dict.fromkeys(hit.path for hit in sorted(hits, key=lambda hit: -hit.score)))
+
+
+def conflict_notes(memory: Memory) -> list[str]:
+    return [file.path for file in notes.listing(memory) if file.kind == "conflict"]
+
+
+def alike_facts(memory: Memory) -> list[str]:
+    """Pairs among the newest facts and the rest."""
+    newest, _ = facts.find(memory, limit=_NEWEST_COMPARED)
+    pairs = {frozenset([one.fact, other.fact]) for one in newest for other in facts.similar(memory, one.fact)}
+    return sorted(" ~ ".join(sorted(f"{fact.id}: {fact.entry[:150]}" for fact in pair)) for pair in pairs)[
+        :_PAIRS_SHOWN
+    ]
+
+
+def alike_notes(memory: Memory) -> list[str]:
+    """Pairs of digest notes that open alike, among the newest and the rest."""
+    from dsh_memory_mcp.search import similarity  # NumPy is slow to import
+
+    def pairs(view: View) -> list[str]:
+        found = set()
+        for opening in lookup.openings(view, _NEWEST_COMPARED):
+            for other in similarity.similar(view, memory.index.vectors, opening["text"], None)[:3]:
+                if other.row["file"] != opening["file"]:
+                    found.add(" ~ ".join(sorted(path for path, _ in view.files_of([opening, other.row]).values())))
+        return sorted(found)[:_PAIRS_SHOWN]
+
+    return memory.ask(pairs, Filter(under="digest/"), workspace=True)
