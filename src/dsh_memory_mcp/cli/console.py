@@ -1,0 +1,109 @@
+"""What all commands share: opening memory, printing, progress bars and failing."""
+
+import dataclasses
+import functools
+import json
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from dsh_memory_mcp import files
+from dsh_memory_mcp.errors import Failure
+from dsh_memory_mcp.memory import Memory
+from dsh_memory_mcp.search.indexer import Progress
+
+Command = Callable[..., Any]
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+@dataclasses.dataclass(frozen=True)
+class Report:
+    """A command's result, for programs and for people."""
+
+    data: files.Json
+    text: str
+    failed: bool = False
+
+
+def reports(command: Callable[..., Report]) -> Command:
+    """Give a command a `Memory`, `--project` and `--json`, and print its report and notices."""
+
+    @click.option("--project", metavar="DIR", help="The project, if not the current folder.")
+    @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+    @functools.wraps(command)
+    def run(project: str | None, as_json: bool, **arguments: Any) -> None:
+        with failing_cleanly():
+            memory = Memory.open(project or ".", "lmemory")
+            report = command(memory, **arguments)
+        if as_json:
+            data = report.data | ({"notices": memory.notices} if memory.notices else {})
+            click.echo(json.dumps(data, ensure_ascii=False, indent=2, default=_plain))
+        else:
+            show(report.text)
+            for notice in memory.notices:
+                show(f"note: {notice}", err=True)
+        if report.failed:
+            raise SystemExit(1)
+
+    return run
+
+
+def show(text: str, err: bool = False) -> None:
+    """Stored text must not steer the terminal."""
+    click.echo(_CONTROL.sub("", text), err=err)
+
+
+def table(data: files.Json, indent: str = "") -> str:
+    """Keys and values in two columns, with nested objects indented."""
+    width = max(map(len, data), default=0)
+    lines = []
+    for key, value in data.items():
+        if isinstance(value, dict) and value:
+            lines += [indent + key, table(value, indent + "  ")]
+        else:
+            lines.append(f"{indent}{key:<{width}}  {spelled(value) or '-'}")
+    return "\n".join(lines)
+
+
+def spelled(value: object) -> str:
+    if isinstance(value, list | tuple | dict):
+        return ", ".join(map(spelled, value))
+    return str(value).lower() if isinstance(value, bool) else "" if value is None else str(value)
+
+
+@contextmanager
+def failing_cleanly() -> Iterator[None]:
+    try:
+        yield
+    except Failure as error:
+        raise click.ClickException(_CONTROL.sub("", str(error))) from error
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """One bar for each stage of the work, on stderr."""
+    from tqdm import tqdm
+
+    bars: dict[str, Any] = {}
+
+    def advance(stage: str, done: int, total: int) -> None:
+        if stage not in bars:
+            for earlier in bars.values():
+                earlier.close()
+            bars[stage] = tqdm(desc=stage, total=total, unit="", unit_scale=total > 10_000, leave=False)
+        bars[stage].total = total
+        bars[stage].update(done - bars[stage].n)
+
+    try:
+        yield advance
+    finally:
+        for bar in bars.values():
+            bar.close()
+
+
+def _plain(value: Any) -> Any:
+    return dataclasses.asdict(value) if dataclasses.is_dataclass(value) and not isinstance(value, type) else str(value)

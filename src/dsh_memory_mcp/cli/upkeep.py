@@ -1,0 +1,70 @@
+"""Commands that report on the stores, index them and set them up."""
+
+import os
+
+import click
+
+from dsh_memory_mcp import settings
+from dsh_memory_mcp.cli.console import Report, progress_bars, reports, spelled, table
+from dsh_memory_mcp.errors import choose
+from dsh_memory_mcp.jobs import schedule
+from dsh_memory_mcp.memory import Memory, facts, indexing, status
+
+
+@click.command("status")
+@reports
+def show_status(memory: Memory) -> Report:
+    """Show where memory lies, and the state of index and model."""
+    data = status.overview(memory) | {"dreamPending": schedule.is_pending(memory)}
+    return Report(data, table(data))
+
+
+@click.command()
+@click.option("--all-projects", is_flag=True, help="Count the facts of every registered project.")
+@reports
+def stats(memory: Memory, all_projects: bool) -> Report:
+    """Count facts, notes and dialog."""
+    data = status.stats(memory, all_projects)
+    return Report(data, table({key: value for key, value in data.items() if key != "days"}))
+
+
+@click.command()
+@click.option("--rebuild", is_flag=True, help="Start from nothing.")
+@reports
+def index(memory: Memory, rebuild: bool) -> Report:
+    """Finish all indexing, vectors too. Fetches the model if needed."""
+    with progress_bars() as progress:
+        indexing.finish(memory, progress, rebuild=rebuild)
+    data = status.overview(memory)
+    text = f"Indexed {data['facts']} facts, {data['notes']} notes and {data['dialogs']} dialog files."
+    return Report(data, text)
+
+
+@click.command()
+@click.argument("action", type=click.Choice(["rebuild"]), required=False)
+@reports
+def catalog(memory: Memory, action: str | None) -> Report:
+    """Write the catalogs and Markdown tables again from the JSONL."""
+    folders = facts.rebuild_catalogs(memory)
+    return Report(
+        {"folders": folders}, "\n".join(f"Rebuilt {folder}" for folder in folders) or "No facts are stored yet."
+    )
+
+
+@click.command()
+@click.argument("action", type=click.Choice(["list", "get", "set"]), default="list")
+@click.argument("key", required=False)
+@click.argument("value", required=False)
+@reports
+def config(memory: Memory, action: str, key: str | None, value: str | None) -> Report:
+    """List the settings, `get KEY`, or `set KEY VALUE`."""
+    if action == "set" and (key is None or value is None):
+        raise click.UsageError("Give a key and a value, as in: lmemory config set language zh")
+    if key is None:
+        data = {name: memory.settings.shown(name) for name in settings.KEYS}
+        return Report(data, table(data))
+    key = choose("The setting", key, settings.KEYS)
+    in_effect = (settings.store({key: value}) if action == "set" else memory.settings).shown(key)
+    if action == "set" and os.environ.get(settings.variable(key)):
+        memory.notify(f"The value is stored, but {settings.variable(key)} overrides it.")
+    return Report({key: in_effect}, f"{key} = {spelled(in_effect)}" if action == "set" else spelled(in_effect))

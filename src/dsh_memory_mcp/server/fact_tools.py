@@ -1,0 +1,223 @@
+"""The tools for facts. Their names and arguments are those of dsh-memory."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field
+
+from dsh_memory_mcp import clock
+from dsh_memory_mcp.facts.record import DOMAINS, LAYERS, MAX_ENTRY, TYPES
+from dsh_memory_mcp.memory import Memory, brief, erasure, facts, search
+from dsh_memory_mcp.search.view import StoredFact
+from dsh_memory_mcp.server.toolbox import ADDS, CHANGES, READS, fitting, one_of, tool
+
+Type = Annotated[str | None, one_of(*TYPES)]
+Layer = Annotated[str | None, one_of(*LAYERS)]
+
+
+@dataclass
+class Entry:
+    id: str
+    file: str
+    type: str
+    domain: str
+    scope: str
+    layer: str
+    entry: str
+    entryPoint: str
+    references: str
+    createdAt: int
+    cues: str | None = None
+    score: float | None = None
+
+
+@dataclass
+class Similar:
+    id: str
+    entry: str
+    layer: str
+    date: str
+
+
+@dataclass
+class Remembered:
+    remembered: bool
+    duplicate: bool
+    id: str
+    type: str
+    entry: str
+    jsonlPath: str
+    mdPath: str
+    similar: list[Similar]
+
+
+@dataclass
+class Recalled:
+    entries: list[Entry]
+    brief: str | None = None
+
+
+@dataclass
+class Forgotten:
+    removed: int
+    entry: str
+    ids: list[str]
+
+
+@dataclass
+class Found:
+    entries: list[Entry]
+    total: int
+
+
+@dataclass
+class Updated:
+    id: str
+    entry: str
+    file: str
+
+
+@dataclass
+class Deleted:
+    removed: bool
+    id: str
+
+
+@tool(ADDS)
+def remember(
+    memory: Memory,
+    type: Annotated[str, one_of(*TYPES)],
+    layer: Annotated[str, one_of("user", "project")],
+    entry: str,
+    cues: str | None = None,
+    domain: Annotated[str | None, one_of(*DOMAINS)] = None,
+    scope: str | None = None,
+    entryPoint: str | None = None,
+    references: str | None = None,
+) -> Remembered:
+    """Save one lasting fact, unasked, when the user states a preference, corrects you or decides something (rules),
+    or you find a cause or pitfall (lessons, up to 300 characters). Not for progress, secrets or what the code shows.
+    layer: project is committed for the team; user is personal, in all projects. ALWAYS give cues, as later questions
+    rarely share the entry's words: 3-5 phrases split by ";", in other words and in each of the user's languages,
+    naming when it will be needed, e.g. "customer charged twice; retrying a payment; 重复扣款". scope: the module.
+    If `similar` holds an outdated fact, update or delete it."""
+    fact = facts.draft(
+        memory, type=type, layer=layer, entry=entry, domain=domain, scope=scope,
+        entry_point=entryPoint, references=references, cues=cues,
+    )  # fmt: skip
+    done = facts.remember(memory, fact)
+    paths = ("-", "-") if done.duplicate else (str(done.file), str(done.file.with_suffix(".md")))
+    similar = [
+        Similar(
+            each.fact.id,
+            _clipped(memory, each.fact.entry),
+            each.fact.layer,
+            clock.day(each.fact.created_at, memory.zone),
+        )
+        for each in done.similar
+    ]
+    return Remembered(True, done.duplicate, done.fact.id, done.fact.type, done.fact.entry, *paths, similar)
+
+
+@tool(READS)
+def recall(
+    memory: Memory,
+    query: str | None = None,
+    limit: Annotated[int | None, Field(ge=1)] = None,
+    since: str | None = None,
+    until: str | None = None,
+    id: str | None = None,
+    type: Type = None,
+    domain: str | None = None,
+    scope: str | None = None,
+    layer: Layer = None,
+    missing_cues: bool = False,
+) -> Recalled:
+    """Find saved rules and lessons by meaning, in any language. Call it before you start a task, choose a tool or
+    debug an error. Without query: the standing rules, for the start of a session. Empty when nothing fits."""
+    wanted = search.filter_of(
+        memory, since=since, until=until, id=id, type=type, domain=domain, scope=scope, layer=layer,
+        missing_cues=missing_cues,
+    )  # fmt: skip
+    if not (query or "").strip():
+        standing = brief.build(memory, wanted)
+        entries = [_entry(memory, rule, rule.file.name) for rule in standing.rules[:limit]]
+        return Recalled(
+            fitting(memory, entries, "The brief quotes them all.", reserve=len(standing.text)), standing.text
+        )
+    found = search.recall(memory, query or "", wanted, limit)
+    return Recalled(fitting(memory, [_entry(memory, each, each.file.name) for each in found], "Narrow the query."))
+
+
+@tool(CHANGES)
+def forget(memory: Memory, entry: str, type: Type = None, confirm: bool = False) -> Forgotten:
+    """Erase the facts with exactly this text for good, history included. Only when the user asks to erase;
+    otherwise use memory-delete. A rule needs confirm."""
+    ids = erasure.forget(memory, entry, type, confirm=confirm)
+    return Forgotten(len(ids), _clipped(memory, entry), ids)
+
+
+@tool(READS, "memory-find")
+def find(
+    memory: Memory,
+    id: str | None = None,
+    type: Type = None,
+    domain: str | None = None,
+    scope: str | None = None,
+    layer: Layer = None,
+    missing_cues: bool = False,
+    limit: Annotated[int, Field(ge=1)] = 50,
+    offset: Annotated[int, Field(ge=0, le=10**9)] = 0,
+) -> Found:
+    """List facts by exact filters, newest first."""
+    wanted = search.filter_of(
+        memory, id=id, type=type, domain=domain, scope=scope, layer=layer, missing_cues=missing_cues
+    )
+    found, total = facts.find(memory, wanted, min(limit, 200), offset)
+    entries = fitting(memory, [_entry(memory, each, str(each.file)) for each in found], "")
+    if offset + len(entries) < total:
+        memory.notify(f"{total - offset - len(entries)} more match. Go on with offset={offset + len(entries)}.")
+    return Found(entries, total)
+
+
+@tool(CHANGES, "memory-update")
+def update(
+    memory: Memory,
+    id: str,
+    entry: str | None = None,
+    cues: str | None = None,
+    domain: str | None = None,
+    scope: str | None = None,
+    entryPoint: str | None = None,
+    references: str | None = None,
+) -> Updated:
+    """Correct a fact or give it cues. The earlier version stays in history."""
+    stored = facts.update(
+        memory, id, entry=entry, domain=domain, scope=scope, entry_point=entryPoint, references=references, cues=cues
+    )
+    return Updated(stored.fact.id, _clipped(memory, stored.fact.entry), stored.file.name)
+
+
+@tool(CHANGES, "memory-delete")
+def delete(memory: Memory, id: str, confirm: bool = False) -> Deleted:
+    """Delete an outdated fact. It stays in history. A rule needs confirm."""
+    return Deleted(facts.delete(memory, id, confirm=confirm), id)
+
+
+def _entry(memory: Memory, stored: StoredFact, file: str) -> Entry:
+    fact = stored.fact
+    scope, entry, entry_point, references, cues = (
+        _clipped(memory, text) for text in (fact.scope, fact.entry, fact.entry_point, fact.references, fact.cues)
+    )
+    return Entry(
+        fact.id, file, fact.type, fact.domain, scope, fact.layer, entry, entry_point, references, fact.created_at,
+        cues or None, stored.score,
+    )  # fmt: skip
+
+
+def _clipped(memory: Memory, text: str) -> str:
+    """Only a row that another program wrote can be this long."""
+    if len(text) <= MAX_ENTRY["rules"]:
+        return text
+    memory.notify("A text of over 4,000 characters was cut. Its file holds all of it.")
+    return text[: MAX_ENTRY["rules"]] + "…"

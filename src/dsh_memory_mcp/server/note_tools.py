@@ -1,0 +1,90 @@
+"""The tools for notes and dialog. Their names and arguments are those of dsh-reme-lite."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field
+
+from dsh_memory_mcp.errors import choose
+from dsh_memory_mcp.memory import Memory, notes, search
+from dsh_memory_mcp.notes.note import KINDS
+from dsh_memory_mcp.server.toolbox import CHANGES, READS, fitting, one_of, tool
+
+_MAX_HITS = 50
+
+
+@dataclass
+class Hit:
+    path: str
+    start: int
+    end: int
+    score: float
+    text: str
+    date: str
+    kind: str
+    title: str | None = None
+    via: str | None = None
+    id: str | None = None
+
+
+@dataclass
+class Hits:
+    hits: list[Hit]
+
+
+@tool(READS)
+def memory_search(
+    memory: Memory,
+    query: str,
+    limit: int = 5,
+    min_score: float = 0,
+    since: str | None = None,
+    until: str | None = None,
+    all_projects: bool = False,
+    include_superseded: bool = False,
+    scope: Annotated[str, one_of("mine", "team")] = "mine",
+) -> Hits:
+    """Search notes, past conversations and facts together. Call it whenever the user refers to earlier work, people or
+    decisions, and before you say that you don't know. Ask a whole question, in any language; "last week" works.
+    scope=team adds private notes."""
+    private = choose("scope", scope, ("mine", "team")) == "team"
+    wanted = search.filter_of(
+        memory, since=since, until=until, all_projects=all_projects, superseded=include_superseded, private=private
+    )
+    hits = [
+        Hit(hit.path, hit.start, hit.end, hit.score, hit.text, hit.date, hit.kind, hit.title, hit.via, hit.id)
+        for hit in search.search(memory, query, wanted, min(max(limit, 1), _MAX_HITS), min_score)
+    ]
+    return Hits(fitting(memory, hits, "Narrow the query, or use since and until."))
+
+
+@tool(CHANGES)
+def memory_write(
+    memory: Memory,
+    path: str,
+    content: str,
+    name: str | None = None,
+    description: str | None = None,
+    kind: Annotated[str | None, one_of(*KINDS)] = None,
+    mode: Annotated[str | None, one_of(*notes.MODES)] = None,
+    version: str | None = None,
+    supersedes: str | None = None,
+    scope: Annotated[str | None, one_of("team", "private")] = None,
+    project: str | None = None,
+) -> notes.Written:
+    """Write a Markdown note, with [[links]], for what outgrows a fact: a procedure, a design, a person. path:
+    digest/{personal,procedure,wiki}/topic.md (replaced; an existing one needs its version from memory_read) or
+    daily/YYYY-MM-DD.md (appended). supersedes: an outdated note's path. project keeps a new note to that project."""
+    return notes.write(
+        memory, path, content, name=name, description=description, kind=kind, mode=mode, version=version,
+        supersedes=supersedes, for_project=bool(project),
+        private=choose("scope", scope, ("team", "private")) == "private" if scope else None,
+    )  # fmt: skip
+
+
+@tool(READS)
+def memory_read(
+    memory: Memory, path: str, start: Annotated[int, Field(ge=1)] | None = None, end: int | None = None
+) -> notes.Reading:
+    """Read a note or dialog file by path or wikilink name, or its lines start to end."""
+    return notes.read(memory, path, start, end)

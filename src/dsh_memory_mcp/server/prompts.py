@@ -1,0 +1,30 @@
+"""Prompts that let the attached agent do the model's jobs."""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict
+
+from mcp import types
+
+from dsh_memory_mcp.errors import choose
+from dsh_memory_mcp.jobs import dream
+from dsh_memory_mcp.memory import Memory
+
+
+def _dream(memory: Memory) -> str:
+    """Turn new dialog and daily notes into lasting notes."""
+    begun = asdict(dream.begin(memory))
+    return f"{begun.pop('rules')}\n\n{json.dumps(begun, ensure_ascii=False)}"
+
+
+_PROMPTS: dict[str, Callable[[Memory], str]] = {"dream": _dream}
+
+
+def listed() -> list[types.Prompt]:
+    project = types.PromptArgument(name="project", description="The repository's path, if not the current one.")
+    return [types.Prompt(name=name, description=write.__doc__, arguments=[project]) for name, write in _PROMPTS.items()]
+
+
+def get(memory: Memory, name: str) -> types.GetPromptResult:
+    text = _PROMPTS[choose("The prompt", name, _PROMPTS)](memory)
+    return types.GetPromptResult(messages=[types.PromptMessage(role="user", content=types.TextContent(text=text))])

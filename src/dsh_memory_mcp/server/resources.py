@@ -1,0 +1,125 @@
+"""Memory files, the brief and the status, as MCP resources."""
+
+import json
+from pathlib import Path
+from urllib.parse import parse_qs, quote, unquote
+
+from mcp import types
+
+from dsh_memory_mcp import files, home
+from dsh_memory_mcp.errors import Invalid, NotFound
+from dsh_memory_mcp.facts.folders import LEGACY_NAME, Folder
+from dsh_memory_mcp.jobs import schedule
+from dsh_memory_mcp.memory import Memory, brief, notes, reading, status
+from dsh_memory_mcp.notes import workspace
+from dsh_memory_mcp.search.roots import WORKSPACE
+from dsh_memory_mcp.search.view import Filter
+
+BRIEF, STATUS = "memory://brief", "memory://status"
+_NOTES, _FACTS = "memory://notes/", "memory://facts/"
+_MARKDOWN, _JSONL = "text/markdown", "application/jsonl"
+_PAGE_SIZE, _PAGE_CHARACTERS = 100, 20_000
+
+TEMPLATES = [
+    types.ResourceTemplate(
+        name="note", uri_template=_NOTES + "{+path}", description="A note or dialog file, by its path in the workspace."
+    ),
+    types.ResourceTemplate(
+        name="facts", uri_template=_FACTS + "{+file}", description="A fact file, as folder/name.", mime_type=_JSONL
+    ),
+]
+
+
+def page(memory: Memory, cursor: str | None) -> types.ListResourcesResult:
+    """The cursor is the last URI sent, so files that come and go between pages shift nothing."""
+    if cursor and not cursor.startswith("memory://"):
+        raise Invalid("That cursor is not one of ours. List again without it.")
+    fixed = [
+        types.Resource(name="brief", uri=BRIEF, description="The standing rules.", mime_type=_MARKDOWN),
+        types.Resource(
+            name="status", uri=STATUS, description="Where memory lies, and its state.", mime_type="application/json"
+        ),
+    ]
+    remaining = sorted((uri, name) for uri, name in _names(memory).items() if uri > (cursor or ""))
+    shown, room = [], _PAGE_CHARACTERS
+    for uri, name in remaining[:_PAGE_SIZE]:
+        if (room := room - len(uri) - len(name) - 60) > 0:
+            shown.append(types.Resource(name=name, uri=uri, mime_type=_media_type(name)))
+    next_cursor = shown[-1].uri if len(shown) < len(remaining) else None
+    return types.ListResourcesResult(resources=([] if cursor else fixed) + shown, next_cursor=next_cursor)
+
+
+def read(memory: Memory, uri: str) -> types.ReadResourceResult:
+    address, _, query = uri.partition("?")
+    if address == BRIEF:
+        return _result(uri, _MARKDOWN, brief.build(memory).text or "No rules are stored yet.")
+    if address == STATUS:
+        report = status.overview(memory) | {"dreamPending": schedule.is_pending(memory), "notices": memory.notices}
+        return _result(uri, "application/json", json.dumps(report, ensure_ascii=False, indent=2))
+    start = parse_qs(query).get("start", ["1"])[0]
+    lines = reading.read_lines(memory, _file(memory, unquote(address)), int(start) if start.isdecimal() else 1)
+    result = _result(uri, _media_type(address), lines.text)
+    if lines.end < lines.total:
+        rest = (
+            f"This is lines {lines.start}-{lines.end} of {lines.total}. The rest is at {address}?start={lines.end + 1}"
+        )
+        result.contents.append(types.TextResourceContents(uri=uri, mime_type="text/plain", text=rest))
+    return result
+
+
+def complete(memory: Memory, template: str, typed: str) -> types.Completion:
+    prefix = template.partition("{")[0]
+    names = [name for uri, name in _names(memory).items() if prefix in (_NOTES, _FACTS) and uri.startswith(prefix)]
+    matches = sorted(
+        (name for name in names if typed.casefold() in name.casefold()),
+        key=lambda name: (not name.startswith(typed), name),
+    )
+    return types.Completion(values=matches[:100], total=len(matches), has_more=len(matches) > 100)
+
+
+def signatures(memory: Memory) -> dict[str, str]:
+    """By URI, a value that changes when the resource does."""
+    found = {
+        _NOTES + quote(path)
+        if root.layer == WORKSPACE
+        else _FACTS + quote(f"{_label(root.folder)}/{path}"): files.signature(stat)
+        for root in memory.roots(facts=True, workspace=True)
+        for path, stat in root.scan().stats.items()
+    }
+    of_facts = [pair for pair in found.items() if pair[0].startswith(_FACTS) or memory.settings.brief_enabled]
+    return found | {BRIEF: str(hash(frozenset(of_facts))), STATUS: str(hash(frozenset(found.items())))}
+
+
+def _names(memory: Memory) -> dict[str, str]:
+    names = {
+        _NOTES + quote(file.path): file.path
+        for file in notes.listing(memory, Filter(superseded=True))
+        if file.source == "note"
+    }
+    return names | {_FACTS + quote(name): name for name in _fact_files(memory)}
+
+
+def _fact_files(memory: Memory) -> dict[str, Path]:
+    roots = memory.roots(facts=True)
+    return {f"{_label(root.folder)}/{name}": root.path / name for root in roots for name in root.scan().stats}
+
+
+def _label(folder: Folder) -> str:
+    of_agents = folder.path.parent.name == ".agents" or folder.path.parent == home.agents()
+    return folder.layer + "-agents" * of_agents + "-legacy" * (folder.path.name == LEGACY_NAME)
+
+
+def _file(memory: Memory, address: str) -> Path:
+    if address.startswith(_NOTES) and (path := workspace.find(memory.workspace, address.removeprefix(_NOTES))):
+        return memory.workspace / path
+    if address.startswith(_FACTS) and (file := _fact_files(memory).get(address.removeprefix(_FACTS))):
+        return file
+    raise NotFound(f"There is no resource {address!r:.300}. resources/list shows those that exist.")
+
+
+def _media_type(name: str) -> str:
+    return _JSONL if name.endswith(".jsonl") else _MARKDOWN
+
+
+def _result(uri: str, media_type: str, text: str) -> types.ReadResourceResult:
+    return types.ReadResourceResult(contents=[types.TextResourceContents(uri=uri, mime_type=media_type, text=text)])

@@ -1,0 +1,134 @@
+"""Turn typed functions into MCP tools with flat, strict, small schemas."""
+
+import inspect
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+from mcp import types
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, create_model
+
+from dsh_memory_mcp.errors import Invalid
+from dsh_memory_mcp.files import Json
+from dsh_memory_mcp.jobs import schedule
+from dsh_memory_mcp.memory import Memory
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+
+MAX_REPLY = 24_000
+READS = types.ToolAnnotations(read_only_hint=True, open_world_hint=False)
+ADDS = types.ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=False)
+CHANGES = types.ToolAnnotations(read_only_hint=False, destructive_hint=True, open_world_hint=False)
+
+
+@dataclass(frozen=True)
+class Tool:
+    """A function of a `Memory` and the caller's arguments. Every tool also takes `project`, to open that memory."""
+
+    name: str
+    function: Callable[..., Any]
+    annotations: types.ToolAnnotations
+
+    def describe(self) -> types.Tool:
+        output = _flat(self._result.json_schema(mode="serialization"), drop=("description",))
+        output["properties"] |= {
+            "project": {"type": "string"},
+            "notices": {"type": "array", "items": {"type": "string"}},
+        }
+        return types.Tool(
+            name=self.name,
+            description=" ".join((self.function.__doc__ or "").split()),
+            input_schema=_flat(self._arguments.model_json_schema()),
+            output_schema=output,
+            annotations=self.annotations,
+        )
+
+    def check(self, arguments: Json) -> Json:
+        """Some clients send null for what they leave out."""
+        known = self._arguments.model_fields
+        given = {name: value for name, value in arguments.items() if value is not None or name not in known}
+        try:
+            return dict(self._arguments.model_validate(given))
+        except ValidationError as error:
+            flaws = "; ".join(f"{'.'.join(map(str, flaw['loc'])):.60}: {flaw['msg']}" for flaw in error.errors()[:10])
+            raise Invalid(f"Bad arguments ({flaws}); nothing changed. {self.name} takes: {', '.join(known)}.") from None
+
+    def call(self, memory: Memory, arguments: Json) -> types.CallToolResult:
+        result = self.function(memory, **{name: arguments[name] for name in self._parameters})
+        if self.name != "memory_dream" and schedule.is_pending(memory):
+            memory.notify(schedule.ANNOUNCEMENT)
+        reply = self._result.dump_python(result, mode="json", exclude_defaults=True)
+        reply |= {key: value for key, value in (("project", memory.mark), ("notices", memory.notices)) if value}
+        # Some clients show the model only the text, and others only the structure.
+        text = json.dumps(reply, ensure_ascii=False)
+        return types.CallToolResult(content=[types.TextContent(text=text)], structured_content=reply)
+
+    @cached_property
+    def _parameters(self) -> dict[str, inspect.Parameter]:
+        return dict(list(inspect.signature(self.function).parameters.items())[1:])
+
+    @cached_property
+    def _arguments(self) -> type[BaseModel]:
+        fields: dict[str, Any] = {
+            name: (each.annotation, ... if each.default is each.empty else each.default)
+            for name, each in self._parameters.items()
+        }
+        fields.setdefault("project", (str | None, None))
+        return create_model(self.name, __config__=ConfigDict(extra="forbid"), **fields)
+
+    @cached_property
+    def _result(self) -> TypeAdapter[Any]:
+        return TypeAdapter(inspect.signature(self.function).return_annotation)
+
+
+TOOLS: dict[str, Tool] = {}
+
+
+def tool(annotations: types.ToolAnnotations, name: str | None = None) -> Callable[[F], F]:
+    def register(function: F) -> F:
+        TOOLS[name or function.__name__] = Tool(name or function.__name__, function, annotations)
+        return function
+
+    return register
+
+
+def one_of(*choices: str) -> Any:
+    """Listed in the schema, and checked by the core, whose refusal names the choices."""
+    return Field(json_schema_extra={"enum": list(choices)})
+
+
+def fitting(memory: Memory, items: list[T], advice: str, reserve: int = 0) -> list[T]:
+    """As many of the items as a reply holds. `advice` says how to get the rest."""
+    room = MAX_REPLY - 1000 - reserve - sum(map(len, memory.notices))
+    for shown, item in enumerate(items):
+        room -= len(json.dumps(vars(item), ensure_ascii=False)) + 2
+        if room < 0:
+            memory.notify(f"Only {shown} of {len(items)} fit in a reply. {advice}".strip())
+            return items[:shown]
+    return items
+
+
+def _flat(schema: Json, drop: tuple[str, ...] = ()) -> Json:
+    """Without references, titles and optional nulls: clients mishandle them, and every character costs context."""
+    definitions = schema.pop("$defs", {})
+
+    def flatten(node: Json) -> Json:
+        if "$ref" in node:
+            return flatten(definitions[node["$ref"].rpartition("/")[2]])
+        if "anyOf" in node and node.get("default", ...) is None:
+            return flatten(node["anyOf"][0] | {key: value for key, value in node.items() if key != "anyOf"})
+        flat = {
+            key: value
+            for key, value in node.items()
+            if key not in ("title", *drop) and not (key == "default" and not value)
+        }
+        if "properties" in flat:
+            flat["properties"] = {name: flatten(each) for name, each in flat["properties"].items()}
+        if "items" in flat:
+            flat["items"] = flatten(flat["items"])
+        return flat
+
+    return flatten(schema)
