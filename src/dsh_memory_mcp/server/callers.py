@@ -10,14 +10,14 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 import anyio
+from anyio import to_thread
 from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from dsh_memory_mcp import home
 from dsh_memory_mcp.errors import Invalid
-from dsh_memory_mcp.facts import registry
-from dsh_memory_mcp.memory import Memory
+from dsh_memory_mcp.memory import Memory, projects
 
 Context = ServerRequestContext[Any]
 
@@ -48,9 +48,11 @@ class Callers:
         """The tool's `project`, else --project, else the client's hint, else the working directory."""
         info = context.session.client_params
         client = info.client_info.name[:80] if info else "unknown client"
-        if project and self.remote:
-            return Memory.open(self._allowed(project), client)
-        if project or self.project or self.remote:
+        if self.remote:  # in a thread, because one slow disk must not hold up every client
+            return await to_thread.run_sync(
+                lambda: Memory.open(self._allowed(project) if project else self.project, client)
+            )
+        if project or self.project:
             return Memory.open(project or self.project, client)
         hint = _environment_hint() or await _first_root(context, answers, may_ask)
         return Memory.open(hint or (None if _SERVES_MANY_FOLDERS.search(client) else _working_directory()), client)
@@ -62,10 +64,13 @@ class Callers:
 
     def _allowed(self, project: str) -> Path:
         """A remote caller reaches only what the owner gave or registered, and learns nothing of other paths."""
-        known = {folder.project.resolve() for folder in registry.registered() if folder.project} | {self.project}
-        with suppress(Invalid):
-            if (root := home.project_of(project)) and root in known:
-                return root
+        known = {*filter(None, [self.project]), *projects.registered()}
+        # Before the disk is asked: `..` would tell which folders exist, and Windows logs in to any share it is given.
+        path = Path(os.path.normpath(project))
+        if path.anchor in {each.anchor for each in known}:
+            with suppress(Invalid):
+                if (root := home.project_of(path)) and root in known:
+                    return root
         raise Invalid(
             f"{project!r:.200} is not a project of this server; nothing changed. "
             "Its owner can add one with --project or `lmemory collections add`."

@@ -6,6 +6,7 @@ from urllib.parse import quote, unquote
 
 import anyio
 from anyio import to_thread
+from mcp.server.connection import Connection
 from mcp.server.session import ServerSession
 from mcp.server.subscriptions import InMemorySubscriptionBus, ResourcesListChanged, ResourceUpdated
 
@@ -14,7 +15,7 @@ from dsh_memory_mcp.memory import Memory
 from dsh_memory_mcp.server import resources
 
 _POLL_SECONDS = 1
-_MAX_LISTENERS = 500
+_PATIENCE_SECONDS = 5
 
 
 @dataclass
@@ -24,6 +25,12 @@ class _Listener:
     session: ServerSession
     uris: set[str] = field(default_factory=set)
 
+    async def tell(self, updated: set[str], list_changed: bool) -> None:
+        for uri in [uri for uri in self.uris if quote(unquote(uri), safe=":/") in updated]:
+            await self.session.send_resource_updated(uri)
+        if list_changed:
+            await self.session.send_resource_list_changed()
+
 
 class Changes:
     """Polls the files, but only of projects whose resources a client has shown interest in."""
@@ -31,7 +38,7 @@ class Changes:
     def __init__(self) -> None:
         self.bus = InMemorySubscriptionBus()
         self._seen: dict[Path | None, dict[str, str]] = {}
-        self._listeners: dict[int, _Listener] = {}
+        self._listeners: dict[Connection, _Listener] = {}
 
     async def watch(self, memory: Memory) -> None:
         if memory.project not in self._seen:
@@ -39,10 +46,11 @@ class Changes:
 
     def subscriptions(self, session: ServerSession) -> set[str]:
         """The URIs that a legacy client follows. Asking also signs it up for changes to the list."""
-        if len(self._listeners) > _MAX_LISTENERS:
-            del self._listeners[next(iter(self._listeners))]
-        # A session object lasts one request; the handshake's parameters last as long as the connection.
-        return self._listeners.setdefault(id(session.client_params), _Listener(session)).uris
+        connection = session._connection  # a session lasts one request, and the SDK has no public way to this
+        if connection not in self._listeners:
+            self._listeners[connection] = _Listener(session)
+            connection.exit_stack.callback(self._listeners.pop, connection)
+        return self._listeners[connection].uris
 
     async def run(self) -> None:
         while True:
@@ -61,12 +69,10 @@ class Changes:
             await self.bus.publish(ResourceUpdated(uri=uri))
         if list_changed:
             await self.bus.publish(ResourcesListChanged())
-        for listener in list(self._listeners.values()):
-            with anyio.move_on_after(_POLL_SECONDS):  # one client that has stopped reading must not hold up the others
-                for uri in [uri for uri in listener.uris if quote(unquote(uri), safe=":/") in updated]:
-                    await listener.session.send_resource_updated(uri)
-                if list_changed:
-                    await listener.session.send_resource_list_changed()
+        with anyio.move_on_after(_PATIENCE_SECONDS):  # a client that has stopped reading must not hold up the others
+            async with anyio.create_task_group() as tasks:
+                for listener in self._listeners.values() if updated else ():
+                    tasks.start_soon(listener.tell, updated, list_changed)
 
 
 def _signatures(project: Path | None) -> dict[str, str]:
