@@ -5,6 +5,7 @@ import locale
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from datetime import tzinfo
 from functools import cached_property
@@ -79,9 +80,18 @@ def _provider(key: str, value: Any) -> str:
 
 def _url(key: str, value: Any) -> str:
     url = _text(key, value)
-    if url and not re.fullmatch(r"https?://[^\s/]\S*", url):
+    if url and not re.fullmatch(r"(?i)https?://[^\s/]\S*", url):
         raise Invalid(f"{key} must start with http:// or https://.")
+    if re.search(r"://[^/]*@|[?#]", url):  # the address is shown in replies, so it must hold no secret
+        raise Invalid(f"{key} cannot hold a password or a query. Put the key in apiKey.")
     return url
+
+
+def _key(key: str, value: Any) -> str:
+    secret = _text(key, value)
+    if not re.fullmatch(r"[!-~]*", secret):  # it goes into a header
+        raise Invalid(f"{key} holds a space or a character that is not ASCII. Copy the key again.")
+    return secret
 
 
 def _cron(key: str, value: Any) -> str:
@@ -142,11 +152,12 @@ class Settings:
 
     provider: str = _setting("", _provider)
     base_url: str = _setting("", _url)
-    api_key: str = _setting("", _text)
+    api_key: str = _setting("", _key)
     model_jobs: tuple[str, ...] = _setting((), _list_of(_one_of("recall", "extract", "dream")))
     model: str = _setting("deepseek-v4-flash", _name)
     review_model: str = _setting("deepseek-v4-pro", _name)
     max_node_kb: int = _setting(600, _number(1, 1_000_000))
+    provider_timeout: int = _setting(300, _number(1, 3600))
     rerank_prompt: str = _setting("", _text)
     extract_rules_prompt: str = _setting("", _text)
     extract_lessons_prompt: str = _setting("", _text)
@@ -168,6 +179,17 @@ class Settings:
         locales = (os.environ.get(variable) for variable in ("LC_ALL", "LC_MESSAGES", "LANG"))
         spoken = next(filter(None, locales), locale.getlocale()[0] or "") if self.language == "auto" else self.language
         return spoken.lower().startswith(("zh", "chinese"))
+
+    @property
+    def key_in_effect(self) -> str:
+        """DeepSeek's variable stands in for `apiKey`, and goes to no other provider."""
+        if self.api_key or self.provider != "deepseek-official":
+            return self.api_key
+        return _key("DEEPSEEK_API_KEY", os.environ.get("DEEPSEEK_API_KEY", ""))
+
+    def runs_unattended(self, job: str) -> bool:
+        """Whether a tool, a hook or the schedule may call the provider for this job."""
+        return bool(self.provider) and job in self.model_jobs
 
     def shown(self, key: str) -> Any:
         """A value as people may see it: the key is only ever "set" or blank."""
@@ -214,6 +236,8 @@ def load() -> Settings:
 
     take_file(own_file(), tuple(key for key in KEYS if key not in _WORKSPACE_KEYS))
     take_file(_workspace_file(Settings(**values)), _WORKSPACE_KEYS)
+    if values.get("provider") == "openai-compatible" and "model" in values:
+        values.setdefault("review_model", values["model"])  # another server has no model of DeepSeek's name
     return Settings(**values, problems=tuple(problems))
 
 
@@ -224,6 +248,13 @@ def store(changes: dict[str, Any]) -> Settings:
     _update(own_file(), {key: value for key, value in checked.items() if key not in _WORKSPACE_KEYS})
     _update(_workspace_file(load()), {key: value for key, value in checked.items() if key in _WORKSPACE_KEYS})
     return load()
+
+
+def stored(key: str) -> Any:
+    """The value in our own file, whatever the environment says."""
+    with suppress(Invalid):
+        return _parse(key, files.read_object(own_file()).get(key))
+    return _FIELDS[key].default
 
 
 def _parse(key: str, value: Any) -> Any:

@@ -1,0 +1,29 @@
+"""What a command has shown and a later one may carry out. It quotes memory, so every erasure empties it."""
+
+import hashlib
+from pathlib import Path
+
+from dsh_memory_mcp import files, home
+from dsh_memory_mcp.files import Json
+
+
+def keep(job: str, subject: str, content: Json) -> None:
+    files.replace(_path(job, subject), files.json_file(content))
+
+
+def read(job: str, subject: str) -> Json:
+    """Empty when nothing is staged."""
+    return files.read_object(_path(job, subject))
+
+
+def drop(job: str, subject: str) -> None:
+    files.remove(_path(job, subject))
+
+
+def digest(value: object) -> str:
+    """Tells whether a source is still what it was."""
+    return hashlib.sha256(files.json_line(value)).hexdigest()[:16]
+
+
+def _path(job: str, subject: str) -> Path:
+    return home.drafts() / f"{job}-{digest(subject)}.json"
