@@ -82,7 +82,7 @@ def make_private(folder: Path) -> Path:
     """Create a folder that only its owner reads and git ignores."""
     ignore = folder / ".gitignore"
     with reporting("create", folder):
-        if not ignore.exists():
+        if not ignore.exists() or not ignore.stat().st_size:  # a kill or a full disk can leave it empty
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             ignore.touch(0o600)
             ignore.write_bytes(b"*\n")
@@ -91,7 +91,8 @@ def make_private(folder: Path) -> Path:
 
 def write_lock() -> AbstractContextManager[None]:
     """Held by every writer in every process. Re-entrant, so a caller can make a check and a write one step."""
-    return lock(make_private(home.cache()) / "write.lock")
+    # Not in the cache: deleting that while a writer is at work would let a second one in.
+    return lock(make_private(home.private()) / "write.lock")
 
 
 @contextmanager
@@ -157,15 +158,23 @@ def remove(path: Path) -> None:
     """Delete a file or a folder, if it exists."""
     with write_lock(), reporting("remove", path), suppress(FileNotFoundError):
         if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path)
+            _patiently(lambda: shutil.rmtree(path))
         else:
-            path.unlink()
+            _patiently(path.unlink)
         _sync_folder(path.parent)
 
 
 def move(source: Path, target: Path) -> None:
     with write_lock(), reporting("move", source):
+        _make_parents(target)
         _move(source, target)
+        _sync_folder(source.parent)
+
+
+def restrict(path: Path, bits: int) -> None:
+    """Take permission bits away."""
+    with reporting("change the permissions of", path):
+        path.chmod(path.stat().st_mode & ~bits)
 
 
 def sweep(folder: Path) -> None:
@@ -224,15 +233,19 @@ def _make_parents(path: Path) -> bool:
 
 
 def _move(source: Path, target: Path, durable: bool = True) -> None:
-    for pause in _RETRY_PAUSES:
-        with suppress(PermissionError):  # Windows refuses while an editor or a virus scanner has the file open
-            source.replace(target)
-            break
-        time.sleep(pause)
-    else:
-        source.replace(target)
+    _patiently(lambda: source.replace(target))
     if durable:
         _sync_folder(target.parent)
+
+
+def _patiently(step: Callable[[], object]) -> None:
+    """Windows refuses while an editor or a virus scanner has the file open."""
+    for pause in _RETRY_PAUSES:
+        with suppress(PermissionError):
+            step()
+            return
+        time.sleep(pause)
+    step()
 
 
 def _sync_folder(folder: Path) -> None:

@@ -1,13 +1,21 @@
 """Earlier versions of facts and notes, one file each, in the owner-only folder."""
 
 import hashlib
-from dataclasses import asdict, dataclass, fields
+import re
+import unicodedata
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
 
 from dsh_memory_mcp import clock, files, home
 
 FORMAT_VERSION = 1
+_ID = re.compile(r"v-([0-9a-f]{10})-[0-9]{1,9}")
+_FIELD_TYPES: dict[str, type | tuple[type, ...]] = {
+    **dict.fromkeys(("id", "client", "action", "kind", "subject", "file"), str),
+    "at": int,
+    "text": (str, type(None)),
+}
 
 
 @dataclass(frozen=True)
@@ -32,7 +40,7 @@ def keep(kind: Literal["fact", "note"], subject: str, file: Path, data: bytes | 
     """Call before the change, so that no crash can lose the earlier version."""
     shelf = _shelf(subject)
     with files.write_lock():
-        number = 1 + max((_number(path.stem) for path in shelf.glob("v-*.json")), default=0)
+        number = 1 + max((_number(path.stem) for path in paths(subject)), default=0)
         text = None if data is None else data.decode()
         save(Version(f"v-{shelf.name}-{number}", clock.now(), client, action, kind, subject, str(file), text))
 
@@ -43,25 +51,40 @@ def save(version: Version) -> None:
 
 def versions(subject: str | None = None) -> list[Version]:
     """Newest first: of one fact or note, or of all."""
-    paths = _shelf(subject).glob("v-*.json") if subject else folder().glob("*/v-*.json")
-    found = [version for path in paths if (version := _read(path))]
-    return sorted(found, key=lambda version: (version.at, _number(version.id)), reverse=True)
+    found = [version for path in paths(subject) if (version := read(path))]
+    # One subject's versions go by their numbers, which a clock that is set back cannot disturb.
+    return sorted(found, key=lambda version: (0 if subject else version.at, _number(version.id)), reverse=True)
+
+
+def paths(subject: str | None = None) -> list[Path]:
+    return sorted(_shelf(subject).glob("v-*.json") if subject else folder().glob("*/v-*.json"))
 
 
 def find(version_id: str) -> Version | None:
-    parts = version_id.split("-")
-    if len(parts) != 3 or not all(part.isalnum() for part in parts):
+    parts = _ID.fullmatch(version_id)
+    return read(folder() / parts[1] / f"{version_id}.json") if parts else None
+
+
+def read(path: Path) -> Version | None:
+    """None for a file that is missing or damaged."""
+    stored = files.read_object(path)
+    if not all(name in stored and isinstance(stored[name], kind) for name, kind in _FIELD_TYPES.items()):
         return None
-    return _read(folder() / parts[1] / f"{version_id}.json")
+    version = Version(**{name: stored[name] for name in _FIELD_TYPES})
+    return version if version.kind in ("fact", "note") and _path(version) == path else None
 
 
 def erase(version: Version) -> None:
-    files.remove(_path(version))
-    files.sweep(_shelf(version.subject))
+    shelf = _shelf(version.subject)
+    with files.write_lock():
+        files.remove(_path(version))
+        if not paths(version.subject):
+            files.remove(shelf)
 
 
 def _shelf(subject: str) -> Path:
-    return folder() / hashlib.sha256(subject.encode()).hexdigest()[:10]
+    name = unicodedata.normalize("NFC", subject).encode(errors="replace")
+    return folder() / hashlib.sha256(name).hexdigest()[:10]
 
 
 def _path(version: Version) -> Path:
@@ -71,9 +94,3 @@ def _path(version: Version) -> Path:
 def _number(version_id: str) -> int:
     last = version_id.rpartition("-")[2]
     return int(last) if last.isdecimal() else 0
-
-
-def _read(path: Path) -> Version | None:
-    stored = files.read_object(path)
-    names = [each.name for each in fields(Version)]
-    return Version(**{name: stored[name] for name in names}) if stored.keys() >= set(names) else None

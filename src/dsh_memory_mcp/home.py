@@ -15,12 +15,12 @@ def agents() -> Path:
 
 
 def private() -> Path:
-    """Settings, the key, the token, history and the log."""
+    """Settings, the key, the token, history, the log and the writers' lock."""
     return dsh() / "memory-mcp"
 
 
 def cache() -> Path:
-    """The index and the locks. Safe to delete."""
+    """The index and its locks. Safe to delete at any moment."""
     return dsh() / "cache"
 
 

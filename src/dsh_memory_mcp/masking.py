@@ -1,62 +1,140 @@
-"""Mask secrets in new text before it reaches the disk."""
+"""Mask secrets in new text before it reaches the disk. Every pattern takes time in proportion to the text."""
 
 import re
+from collections.abc import Iterator
 
 MASK = "[masked]"
 
-_NAME = r"(?:pass(?:word|wd|phrase)|[_-]pass|[_-]pwd|secret|token|(?:api|access|secret|private|auth|signing|encryption|master)[_ -]?key|(?-i:_KEY)|credentials?|密码|口令|密钥|令牌)"  # noqa: E501
-_BARE = r"""(?P<secret>[^\s"'`,;&\u2e80-\uffef]{4,2000}+)"""
-
 # Each of these is a secret by its shape or its place alone.
-_CERTAIN = [
-    r"(?s)(?P<secret>-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----"
-    r"(?:(?:(?!-----).){0,20000}+-----END [A-Z ]{0,50}-----|(?:\s+[A-Za-z0-9+/=]{16,})+))",
-    r"(?a)(?<![\w-])(?P<secret>"
-    r"sk-(?=[\w-]{0,200}[A-Z\d])[\w-]{20,}|[sr]k_(?:live|test)_\w{16,}|whsec_\w{20,}"
-    r"|gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{20,}|xox[abeprs]-[\w-]{10,}"
-    r"|(?:AKIA|ASIA)[A-Z\d]{16}\b|LTAI[A-Za-z\d]{12,}|AKID[A-Za-z\d]{28,}|AIza[\w-]{35}"
-    r"|(?:hf|npm)_[A-Za-z\d]{30,}|pypi-[\w-]{50,}|eyJ[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]{8,})",
-    r"hooks\.slack\.com/services/(?P<secret>[A-Za-z\d/]{20,})",
-    r"://[^\s:/@]{0,200}:(?P<secret>(?!\d+[?#])[^\s/]{1,200})@",
-    r"(?ai)\bauthorization[\"']?: ?[\"']?(?:basic|bearer|token) (?P<secret>[\w.~+/=-]{12,})",
-    r"(?ai)\bbearer (?=[\w.~+/-]{0,200}\d)(?P<secret>[\w.~+/=-]{16,})",
-    rf"""(?i){_NAME}\\?["']?[ \t]{{0,4}}(?::=|=>|[:=：])[ \t]{{0,4}}"""
-    rf"""\\?(["'`“])(?P<secret>[^\n]{{4,2000}}?)\\?(?:\1|”)""",
-    rf"(?i){_NAME}=(?!=){_BARE}",
-]
-# After these an ordinary word may follow, so the value must also look made up.
-_LIKELY = [
-    rf"""(?i){_NAME}["']?(?:[ \t]{{0,4}}[:=：][ \t]{{0,4}}| is | ?[是为][:： ]?)["'`]?{_BARE}""",
-    rf"(?i)--(?:password|token|secret|api-key) {_BARE}",
-]
-_PATTERNS = [(pattern, True) for pattern in _CERTAIN] + [(pattern, False) for pattern in _LIKELY]
+_SHAPES = (
+    r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----"
+    r"(?:(?:[^-]++|-(?!----))++-----END [A-Z ]{0,50}-----|(?:(?:\s|\\n)++[A-Za-z0-9+/=]{16,}+)++)",
+    r"(?a)(?:(?<![\w-])|(?<=\\n))(?:"
+    r"sk-(?=[\w-]{0,200}?[A-Z\d])(?=[\w-]{0,200}?[^\W_]{12})[\w-]{20,}|[sr]k_(?:live|test)_\w{16,}|whsec_\w{20,}"
+    r"|gh[pousr]_\w{20,}|github_pat_\w{20,}|gl(?:pat|rt|dt)-[\w-]{20,}|x(?:ox[abeprs]|app)-\d[\w-]{10,}"
+    r"|(?:AKIA|ASIA)[A-Z\d]{16}\b|LTAI[A-Za-z\d]{12,}|AKID[A-Za-z\d]{28,}|AIza[\w-]{35,}|GOCSPX-[\w-]{20,}"
+    r"|ya29\.[\w-]{20,}|(?:hf_|npm_|gsk_|r8_|xai-|pplx-|shpat_|do[opr]_v1_|lin_api_|ntn_)[A-Za-z\d]{30,}"
+    r"|(?:pypi-|hvs\.|ATATT)[\w=-]{50,}|dckr_pat_[\w-]{20,}|SG\.[\w-]{20,}+\.[\w-]{30,}|\d{8,10}:AA[\w-]{33,}"
+    r"|AGE-SECRET-KEY-1[A-Z\d]{50,}|eyJ[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]{8,})",
+)
+_PLACES = (
+    r"(?:hooks\.slack\.com/services|discord\.com/api/webhooks|/open-apis/bot/v2/hook)/(?P<value>[A-Za-z\d/_-]{20,})",
+    r"://[^\s:/\[]{0,200}+:(?P<value>(?!\d+[?#,，])[^\s/\"]{1,200})@",
+    r"(?a)://(?=[a-zA-Z_-]{0,40}\d)(?P<value>[\w-]{24,}+)@",
+    r"(?ai)\bauthorization[\"']?: ?[\"']?(?:basic|bearer|token) (?![a-z][a-z-]{0,20}(?-i:(?<=[a-z]{6}))\b(?!=))"
+    r"(?P<value>[\w.~+/=-]{8,})",
+    r"(?a)\b[Bb]earer (?=[\w.~+/-]{0,200}\d)(?P<value>[\w.~+/=-]{16,})",
+    r"\bcurl\b[^\n]{0,200}? (?:-u|--user) [\"']?[^\s:]{1,100}+:(?P<value>[^\s\"']{4,})",
+    r"\b(?:mysql\w{0,5} [^\n]{0,100}?(?<= )-p|sshpass -p ?)[\"']?(?P<value>[^\s\"'`]{4,})",
+    r"(?i)<(password|secret|token|api-?key)>(?P<value>[^<\n]{4,}+)</\1>",
+)
+
+_PASSWORD = r"pass(?:word|wd|phrase)|[_-]pass|[_-]pwd|(?-i:\b[Pp]wd)|密码|口令"
+_SECRET = (
+    r"secret|token|(?:api|app|access|account|secret|private|auth|signing|encryption|master)[_ -]?key|密钥|秘钥|令牌"
+)
+_VAGUE = r"key|credentials?|auth|\bsig|signature"  # these often name what is no secret
+_NAMED = (
+    rf"(?i)(?:(?P<password>{_PASSWORD})|{_SECRET}|(?P<vague>{_VAGUE}))(?:_(?:base|prod|dev|test|live|\d\d?))?"
+    r"""(?:\\?["'`]\]?|\*\*)?"""
+    r"(?P<sign>[ \t]{0,20}+(?::=|=>|(?:: str )?=(?!=)|[:：](?!:))(?:\*\*)?[ \t]{0,20}+| (?:is|was):? | ?[是为][:： ]?| )"
+    rf"(?![\w-]{{0,30}}(?:{_PASSWORD}|{_SECRET})[:=])"
+    r"""(?:(?P<quote>\\"|["'`“])(?P<quoted>(?<=\\")[^"\n]*?(?=\\")|(?<=")(?:\\.|[^"\\\n])*+(?=")"""
+    r"""|(?<=')[^'\n]*+(?=')|(?<=`)[^`\n]*+(?=`)|(?<=“)[^“”\n]*+(?=”))"""
+    # After a mere space only a flag's value counts. A bare value ends where the next field begins.
+    r"""|(?:(?<![a-z] )|(?<= is )|(?<= was )|(?<=-password )|(?<=-token )|(?<=-secret )|(?<=-key ))["']?"""
+    r"""(?P<bare>(?:[^\s"'`,;&\u2e80-\uffef]|[,;&](?![\w-]{1,30}[=:]|[\s"']|$))++))"""
+)
 
 # Values that say where a secret is, or what kind of value goes there.
 _REFERENCE = (
-    r"(?i)\$\{.*|(?-i:\$[A-Z_]+|[A-Z]+(?:_[A-Z]+)+)|\$[({].*|[<{].*|%\w+%|\[masked.*|[*x.…]+|[a-z_][\w.]*[(\[].*"
-    r"|(?:os|process|env|self|settings|config|args|secrets)\.[\w.]+|~?/[a-z._/-]+|https?://.*"
-    r"|true|false|none|null|\d{1,5}|password|token|secret|include|same-origin|omit"
+    r"(?is)\$[({].*|(?-i:\$(?:[A-Z_][A-Z\d_]*|[a-z_]+|env:\w+)|[A-Z]+(?:_[A-Z]+)+)|[<{].*|%\w+%|%\(?\w*\)?s|\[masked.*"
+    r"|\[\w+\]?|(?:[a-z]+[_-])*[*x.…•]+|(?:your|insert)[ _-].*|https?://.*|(?:~|\.\.?)?/[a-z._-]+(?:/.*)?"
+    r"|true|false|none|null|undefined|password|token|secret|include|same-origin|omit|required|optional|string"
 )
-_MADE_UP = r"(?=.{6})(?:.*\d|.*[!@#$%^*+].|.{16,}$(?<![a-z]{5}))"
-_MEASURE = r"(?i)\d+-?[a-z]+(?:-[a-z]+)*|(?:sha|aes|rsa|hs|rs|utf|base|argon|oauth|pbkdf)-?\d+\w{0,2}(?:-\w+)?"
+_CODE = (
+    r"(?s)[&*!]?[A-Za-z_]+\d{0,3}(?:(?:\??\.|::|->)\w+)*[(\[<](?:[\w\"'$&*+/-]*[)\]>,.(\[].*|[A-Za-z_]*)"
+    r"|&?[a-z_]+\d?(?:(?:\??\.|::|->)[A-Za-z_]+)+|(?:os|process|env|self|settings|config|secrets)\.[\w.]+"
+    r"|[\w/-]+\.(?:json|ya?ml|toml|env|txt|pem|md|py|[jt]s|go)(?::\d+)?"
+)
+_VARIABLE = r"(?i)[a-z_]*(?-i:(?:\b|_)[a-z]|[A-Z])(?:assword|asswd|wd?|oken|ecret|ey)\d?"
+_TERM = (
+    r"(?i)(?:sha|aes|rsa|[her]s|ed|md|x|v|utf|base|argon|oauth|pbkdf|uuidv?)[-.]?\d{1,5}[a-z]{0,3}(?:[-.]\w{1,12})*"
+    r"|\d{1,4}(?:[-+]\d{0,4})?(?:(?:-[a-z]+)+|chars?|bits?|bytes?|mins?|days?)|\d{4}-\d\d-\d\d|[\d,]{1,7}(?<=,\d{3})"
+)
+_HASH_OR_UUID = r"(?i)[\da-f]{40}|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}"
+_JUDGED = 200  # characters of a value: enough to tell what it is
 
 
 def mask(text: str, known: str = "") -> tuple[str, int]:
     """The text without its secrets, and how many there were. One that stands in `known` is not new, and stays."""
-    count = 0
-    for pattern, certain in _PATTERNS:
-        pieces, position = [], 0
-        for match in re.finditer(pattern, text):
-            secret = match["secret"].rstrip(".)")
-            if _is_secret(secret, certain) and secret not in known:
-                pieces += [text[position : match.start("secret")], MASK]
-                position = match.start("secret") + len(secret)
-                count += 1
-        text = "".join(pieces) + text[position:]
-    return text, count
+    spans = sorted(_secrets(text))
+    old = {known[start:end] for start, end in _secrets(known)} if spans else set()
+    pieces, position = [], 0
+    for start, end in spans:
+        if text[start:end] not in old:
+            if start >= position:
+                pieces.append(text[position:start])
+            position = max(position, end)
+    return MASK.join([*pieces, text[position:]]), len(pieces)
 
 
-def _is_secret(value: str, certain: bool) -> bool:
-    if not value or re.fullmatch(_REFERENCE, value):
+def _secrets(text: str) -> Iterator[tuple[int, int]]:
+    for shape in _SHAPES:
+        yield from (match.span() for match in re.finditer(shape, text))
+    for place in _PLACES:
+        for match in re.finditer(place, text):
+            if not re.fullmatch(_REFERENCE, match["value"][:_JUDGED]):
+                yield match.span("value")
+    for match in re.finditer(_NAMED, text):
+        group = "quoted" if match["quote"] else "bare"
+        value = match[group] if match["quote"] else match[group].rstrip(".,;)]}")
+        if len(value) >= 4 and _is_secret(match, value[:_JUDGED]):
+            yield match.start(group), match.start(group) + len(value)
+
+
+def _is_secret(match: re.Match[str], value: str) -> bool:
+    """Whether what follows a secret's name is its value. The less it looks assigned, the more it must look made up."""
+    if re.fullmatch(_REFERENCE, value) or (not match["quote"] and re.fullmatch(_CODE, match["bare"][:_JUDGED])):
         return False
-    return certain or bool(re.match(_MADE_UP, value) and not re.fullmatch(_MEASURE, value))
+    sign = match["sign"].strip(" \t*")
+    assigned = sign.endswith(("=", "=>", ":", "："))
+    if match["vague"]:
+        return assigned and _looks_random(value) and not re.fullmatch(_HASH_OR_UUID, value)
+    if value.isdecimal() and len(value) < 8 and not match["password"]:  # a count of tokens
+        return False
+    in_capitals = match.string[match.start() : match.start("sign")].isupper()
+    if assigned and match["quote"] and match["quote"] != "`":
+        return not _is_label(value)
+    if match["sign"] == "=":
+        return in_capitals or not (re.fullmatch(_VARIABLE, value) or re.fullmatch(_CODE, value))
+    ends_line = match.string[match.end() : match.end() + 1] in ("", "\r", "\n")
+    if assigned and ends_line and (match["password"] or in_capitals) and _is_lone_word(match["bare"] or ""):
+        return True
+    return _looks_made_up(value)
+
+
+def _is_label(value: str) -> bool:
+    """As in `"password": "Enter your password"`."""
+    is_phrase = " " in value or not value.isascii()
+    return is_phrase and bool(re.search(f"(?i){_PASSWORD}|{_SECRET}|required|must|invalid", value))
+
+
+def _is_lone_word(value: str) -> bool:
+    """As in YAML's `password: swordfish`, but not a state, a type or a variable."""
+    return bool(re.fullmatch(r"[a-z][A-Za-z_-]{5,200}(?<!ed)(?<!ing)(?<!ly)", value)) and not re.fullmatch(
+        _VARIABLE, value
+    )
+
+
+def _looks_made_up(value: str) -> bool:
+    if len(value) < 6 or " " in value or re.fullmatch(_TERM, value) or re.fullmatch(_CODE, value):
+        return False
+    return bool(re.search(r"\d|[!@#$%^&*+].*[A-Za-z]", value.strip("*"))) or _looks_random(value)
+
+
+def _looks_random(value: str) -> bool:
+    """Long, and changing between capitals, small letters and digits more often than words do."""
+    runs = re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+", value)
+    unbroken = re.search(r"[A-Za-z\d+/]{12}", value)
+    return len(value) >= 16 and " " not in value and bool(unbroken) and sum(map(len, runs)) < 3.2 * len(runs)

@@ -6,16 +6,19 @@ import click
 
 from dsh_memory_mcp import clock
 from dsh_memory_mcp.cli.console import Report, reports
-from dsh_memory_mcp.memory import Memory, erasure, versions
+from dsh_memory_mcp.files import Json
+from dsh_memory_mcp.memory import Memory, doctor, erasure, versions
+from dsh_memory_mcp.memory.doctor_checks import Finding
 
 
 @click.command()
 @click.argument("subject", required=False, metavar="[FACT_ID|NOTE_PATH]")
 @click.option("--limit", type=click.IntRange(min=1), default=20, show_default=True)
+@click.option("--all-projects", is_flag=True, help="Also other projects' facts and notes.")
 @reports
-def history(memory: Memory, subject: str | None, limit: int) -> Report:
+def history(memory: Memory, subject: str | None, limit: int, all_projects: bool) -> Report:
     """Show what was changed or deleted, newest first."""
-    changes = versions.changes(memory, subject, limit)
+    changes = versions.changes(memory, subject, limit, all_projects)
     blocks = [
         f"{each.version.id}  {clock.local(each.version.at, memory.zone):%Y-%m-%d %H:%M:%S}  "
         f"{each.version.action} {each.version.subject} by {each.version.client}\n{textwrap.indent(each.diff, '  ')}"
@@ -55,3 +58,31 @@ def erase(memory: Memory, path: str | None, fact: str | None, project_dialog: bo
         return Report({"ids": ids}, f"Erased {', '.join(ids) or 'nothing'}.", failed=not ids)
     turns = erasure.erase_project_dialog(memory)
     return Report({"turns": turns}, f"Erased {turns} turns of {memory.project}.")
+
+
+@click.command("doctor")
+@click.option("--fix", is_flag=True, help="Mend what is safe: permissions, tables, the index and leftovers.")
+@click.option("--move-legacy", is_flag=True, help="Move facts from an old memory/ folder to lmemory/.")
+@reports
+def run_doctor(memory: Memory, fix: bool, move_legacy: bool) -> Report:
+    """Check the stores, and say how to mend each flaw."""
+    result = doctor.examine(memory, fix=fix, move_legacy=move_legacy)
+    lines = [f"{each.file}:{each.line}: fixed: {each.problem}" for each in result.fixed]
+    for each in result.findings:
+        lines += [
+            f"{each.file}:{each.line}: {'advice' if each.advice else 'error'}: {each.problem}",
+            f"  {each.remedy}",
+        ]
+    lines.append(f"Index: {result.index}. Model: {result.model}. Findings: {len(result.findings) or 'none'}.")
+    data = {
+        "healthy": result.healthy,
+        "index": result.index,
+        "model": result.model,
+        "findings": [_finding_data(each) for each in result.findings],
+        "fixed": [_finding_data(each) for each in result.fixed],
+    }
+    return Report(data, "\n".join(lines), failed=not result.healthy)
+
+
+def _finding_data(finding: Finding) -> Json:
+    return {key: value for key, value in vars(finding).items() if key != "fix"} | {"fixable": bool(finding.fix)}

@@ -11,11 +11,13 @@ from dsh_memory_mcp.facts.folders import Folder
 from dsh_memory_mcp.facts.record import Fact
 
 CATALOG = "catalog.json"
+TABLES = "*.remember.md"
 _TABLE_HEAD = (
     "| id | 类型 | 所属知识领域 (domain) | 影响范围 (Scope) | Layer (落点层) | 创建时间 (createdAt) | 条目 "
     "| entry point (file path) | references (file path) |\n|---|---|---|---|---|---|---|---|---|\n"
 )
 _ESCAPED_PIPE = re.compile(r"(?<!\\)\\(?:\\\\)*+\|")
+_TIME_CELL = re.compile(r"\| \d{4}-\d\d-\d\d \d\d:\d\d:\d\d ")
 _CATALOG_HEAD, _CATALOG_TAIL = b'{\n  "version": 1,\n  "entries": [\n', b"\n  ]\n}\n"
 
 
@@ -40,6 +42,31 @@ def write_catalog(folder: Folder, zone: tzinfo) -> None:
         files.replace(folder.confined() / CATALOG, catalog, durable=False)
 
 
+def table_is_behind(path: Path, facts: list[Fact], zone: tzinfo) -> bool:
+    """Times do not count: a teammate's table shows them in another zone."""
+    stored = (files.read(path.with_suffix(".md")) or b"").decode(errors="replace").replace("\r\n", "\n")
+    expected = _TABLE_HEAD + "".join(_table_row(fact, zone) for fact in facts)
+    return _TIME_CELL.sub("", stored.removeprefix("\ufeff")) != _TIME_CELL.sub("", expected)
+
+
+def erase(folder: Folder, entry: str, zone: tzinfo) -> None:
+    """After an edit by hand or a crash, a table or the catalog may hold a text that the JSONL has lost."""
+    cell = f" | {_cell(entry)} | ".encode()
+    for table in folder.confined().glob(TABLES):
+        if table.is_symlink() or cell not in (data := files.read(table) or b""):
+            continue
+        if (path := table.with_suffix(".jsonl")) not in folder.fact_files():
+            files.replace(table, b"".join(row for row in data.splitlines(keepends=True) if cell not in row))
+        elif table_is_behind(path, facts := file.facts_in(file.read(folder, path, zone)), zone):
+            write_table(path, facts, zone)
+    if b'"entry": ' + files.json_line(entry).strip() in (files.read(folder.path / CATALOG) or b""):
+        write_catalog(folder, zone)
+
+
+def _cell(text: str) -> str:
+    return re.sub(r"\r\n?|\n", "<br>", text).replace("|", r"\|")
+
+
 def _table_row(fact: Fact, zone: tzinfo) -> str:
     created = clock.local(fact.created_at, zone).strftime("%Y-%m-%d %H:%M:%S")
     cells = (
@@ -53,7 +80,7 @@ def _table_row(fact: Fact, zone: tzinfo) -> str:
         fact.entry_point,
         fact.references,
     )
-    return "| " + " | ".join(re.sub(r"\r\n?|\n", "<br>", cell).replace("|", r"\|") for cell in cells) + " |\n"
+    return "| " + " | ".join(map(_cell, cells)) + " |\n"
 
 
 def _catalog_part(folder: Folder, path: Path, zone: tzinfo) -> bytes:

@@ -3,41 +3,45 @@
 import hashlib
 import os
 import secrets
-import subprocess
-from contextlib import suppress
+from collections.abc import Iterator
 from datetime import tzinfo
 from itertools import count
 from pathlib import Path
 
 from dsh_memory_mcp import clock, files, home
-from dsh_memory_mcp.facts import derived
+from dsh_memory_mcp.facts import derived, git
 from dsh_memory_mcp.facts.folders import SUFFIX, Folder
 from dsh_memory_mcp.facts.record import Fact
 
+VERBATIM = "verbatim"
 # A write costs as much as its file is long, so a busy day goes on in another.
 FULL_AT_BYTES = 128 * 1024
 
 
 def file_for(fact: Fact, folder: Folder, zone: tzinfo) -> Path:
-    labels = [] if derived.plugin_can_render(fact) else ["verbatim"]
-    if folder.project and (folder.project / ".git").exists():
-        labels.append(_checkout_label(folder.project))
-    for number in count(1):
-        partition = "-".join(labels if number == 1 else [*labels, f"part{number}"])
-        path = folder.confined() / (
-            ".".join(filter(None, [clock.day(clock.now(), zone), partition, fact.type])) + SUFFIX
-        )
-        if not path.is_symlink() and (not path.exists() or path.stat().st_size < FULL_AT_BYTES):
-            break
-    return path
+    day, marks = clock.day(clock.now(), zone), [] if derived.plugin_can_render(fact) else [VERBATIM]
+
+    def named(label: str) -> str:
+        return ".".join(filter(None, [day, "-".join(filter(None, [*marks, label])), fact.type])) + SUFFIX
+
+    if folder.project and git.is_repository(folder.project):
+        checkout = _checkout_label(folder.project)
+        # A new file gets a new name, since its forerunner may have been committed on another branch.
+        begun = sorted(path.name for path in folder.confined().glob(named(f"{checkout}*")))
+        names: Iterator[str] = iter([*begun, named(checkout + secrets.token_hex(3))])
+    else:
+        names = (named(f"part{number}" if number > 1 else "") for number in count(1))
+    with files.reporting("list", folder.path):
+        return next(path for name in names if _has_room(path := folder.confined() / name))
+
+
+def _has_room(path: Path) -> bool:
+    return not os.path.lexists(path) or (not path.is_symlink() and path.stat().st_size < FULL_AT_BYTES)
 
 
 def _checkout_label(project: Path) -> str:
     """Differs by clone, branch and commit, so no one adds to a file that someone else may be editing."""
-    head = b""
-    with suppress(OSError, subprocess.TimeoutExpired):
-        command = ["git", "-C", str(project), "rev-parse", "HEAD", "--symbolic-full-name", "HEAD"]
-        head = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=10, check=False).stdout
+    head = git.head(project) or secrets.token_bytes()  # when git cannot tell, no file is known to be safe
     return hashlib.sha256(_machine_salt() + os.fsencode(project) + head).hexdigest()[:8]
 
 

@@ -1,16 +1,18 @@
 """The only writer of fact files."""
 
 import io
+import os
+import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import tzinfo
 from pathlib import Path
 
 from dsh_memory_mcp import files, history
-from dsh_memory_mcp.errors import NotFound, StorageFailure
-from dsh_memory_mcp.facts import derived, file, partition, registry
+from dsh_memory_mcp.errors import Conflict, Failure, NotFound
+from dsh_memory_mcp.facts import derived, file, git, partition, registry
 from dsh_memory_mcp.facts.file import Line
-from dsh_memory_mcp.facts.folders import Folder
+from dsh_memory_mcp.facts.folders import SUFFIX, Folder
 from dsh_memory_mcp.facts.record import Fact
 
 
@@ -39,11 +41,11 @@ class FactStore:
                 self._keep(fact_id, path, old, action)
                 self.drop(path, old.fact)
 
-    def restore(self, path: Path, raw: bytes) -> Path:
-        """Put back a line from history, in place of the row with its id if there is one."""
-        (line,) = file.parse(self.folder, path, [raw.rstrip(b"\r\n") + b"\n"], self.zone)
-        assert line.fact, "history holds only rows that were read as facts"
+    def restore(self, path: Path | None, line: Line) -> Path:
+        """Put back a line from history, in place of the row with its id if there is one. No path: today's file."""
+        assert line.fact, "only a readable line can be restored"
         with files.write_lock():
+            path = path or partition.file_for(line.fact, self.folder, self.zone)
             old = self._line(path, line.fact.id)
             self._keep(line.fact.id, path, old, "restore")
             if old:
@@ -53,14 +55,31 @@ class FactStore:
 
     def drop(self, path: Path, fact: Fact | None) -> None:
         """Remove a fact's line, keeping no copy."""
-        self._rewrite(path, lambda lines: [line for line in lines if not line.fact or line.fact != fact])
+        self._rewrite(path, lambda lines: _replaced(path, lines, fact, []))
 
     def rebuild_derived(self) -> None:
-        """Write every table, and the catalog, from the JSONL."""
+        """Write the catalog, and every table that is behind its JSONL. The others stay as they are in git."""
         with files.write_lock():
             for path in self.folder.fact_files():
-                derived.write_table(path, file.facts_in(file.read(self.folder, path, self.zone)), self.zone)
+                facts = file.facts_in(file.read(self.folder, path, self.zone))
+                if derived.table_is_behind(path, facts, self.zone):
+                    derived.write_table(path, facts, self.zone)
             self._write_catalog()
+
+    def move_to(self, target: "FactStore") -> None:
+        """Move every fact file, one at a time, so that each fact is in exactly one folder at any moment."""
+        with files.write_lock():
+            for path in self.folder.fact_files():
+                moved = target.folder.confined() / path.name
+                if os.path.lexists(moved):
+                    self._rewrite(path, lambda lines: lines)  # an old row's id comes from the file's name, so store it
+                    first, dot, rest = path.name.removesuffix(SUFFIX).rpartition(".")
+                    label = f"{'-' if '.' in first else dot}moved{secrets.token_hex(3)}."
+                    moved = moved.with_name(first + label + rest + SUFFIX)
+                files.move(path, moved)
+                files.remove(path.with_suffix(".md"))
+            files.remove(self.folder.confined() / derived.CATALOG)
+            target.rebuild_derived()
 
     def _add(self, line: Line, fact: Fact) -> Path:
         with files.write_lock():
@@ -69,11 +88,11 @@ class FactStore:
         return path
 
     def _swap(self, path: Path, old: Line, new: Line, fact: Fact) -> Path:
-        if not derived.plugin_can_render(fact) and "verbatim" not in path.name:
+        if not derived.plugin_can_render(fact) and partition.VERBATIM not in path.name:
             moved_to = self._add(new, fact)  # first, so that a crash leaves two copies rather than none
             self.drop(path, old.fact)
             return moved_to
-        self._rewrite(path, lambda lines: [new if line.fact == old.fact else line for line in lines])
+        self._rewrite(path, lambda lines: _replaced(path, lines, old.fact, [new]))
         return path
 
     def _line(self, path: Path, fact_id: str) -> Line | None:
@@ -98,13 +117,28 @@ class FactStore:
                 derived.write_table(path, file.facts_in(lines), self.zone)
                 self._write_catalog()
                 registry.note(self.folder, self.zone)
-            except StorageFailure as error:
+            except Failure as error:
                 self.notify(f"The change is saved, but the table or catalog is behind; run `lmemory catalog`. {error}")
 
     def _write_catalog(self) -> None:
         if self.folder.project:
-            files.edit(files.confine(self.folder.path, self.folder.confined() / ".gitignore"), _ignoring_catalog)
+            ignore = files.confine(self.folder.path, self.folder.confined() / ".gitignore")
+            if files.read(ignore) != files.edit(ignore, _ignoring_catalog) and (problem := self.committed_catalog()):
+                self.notify(problem)
         derived.write_catalog(self.folder, self.zone)
+
+    def committed_catalog(self) -> str | None:
+        """What to tell someone whose repository has the catalog from before it was ignored."""
+        catalog = self.folder.path / derived.CATALOG
+        if self.folder.project and catalog.exists() and git.is_committed(catalog):
+            return f'The catalog is in git, where it conflicts in merges. Run `git rm --cached "{catalog}"` and commit.'
+        return None
+
+
+def _replaced(path: Path, lines: list[Line], fact: Fact | None, by: list[Line]) -> list[Line]:
+    if fact not in file.facts_in(lines):
+        raise Conflict(f"Another program has just changed the fact in {path}, and its text stays. Try again.")
+    return [each for line in lines for each in (by if line.fact == fact else [line])]
 
 
 def _ignoring_catalog(ignore: bytes | None) -> bytes:

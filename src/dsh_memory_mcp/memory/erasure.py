@@ -1,18 +1,21 @@
-"""Erasure: removing something from every file of ours, for good."""
+"""Erasure: removing something from every file of ours, for good.
 
-import re
+What leads to a thing's copies goes last, so that after a crash the same request finishes the job.
+"""
+
+import json
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from dsh_memory_mcp import files, history, home, masking
 from dsh_memory_mcp.dialog import store as dialog_store
-from dsh_memory_mcp.errors import Invalid, NotFound, choose
-from dsh_memory_mcp.facts import folders, record
+from dsh_memory_mcp.errors import Invalid, NotFound, StorageFailure, choose
+from dsh_memory_mcp.facts import derived, folders, git, record
 from dsh_memory_mcp.facts.record import Fact
-from dsh_memory_mcp.history import Version
-from dsh_memory_mcp.memory import facts
+from dsh_memory_mcp.memory import facts, versions
 from dsh_memory_mcp.memory.access import Memory
-from dsh_memory_mcp.notes import excerpts, workspace
+from dsh_memory_mcp.notes import excerpts, note, workspace
 from dsh_memory_mcp.search import lookup
 from dsh_memory_mcp.search.view import EVERYTHING, Filter
 
@@ -26,33 +29,49 @@ def forget(
     if not entry.strip():
         raise Invalid("entry is blank; nothing was erased. Give the fact's exact text.")
     type = choose("type", type, record.TYPES) if type else None
+    entry = files.printable(entry)
     spellings = {entry, masking.mask(entry)[0]}
-    with files.write_lock():
-        stored = [
-            each for text in spellings for each in memory.ask(lookup.facts, Filter(entry=text, type=type), facts=True)
-        ]
-        past = _past_facts(memory)
-        matching = [
-            (version, fact) for version, fact in past if fact and fact.entry in spellings and type in (None, fact.type)
-        ]
-        if not allow_global and any(each.fact.layer == "global" for each in stored):
-            memory.notify("A global fact has this text. Only a person can remove it, with `lmemory global`.")
-            stored = [each for each in stored if each.fact.layer != "global"]
-        facts.require_confirmation([each.fact for each in stored] + [fact for _, fact in matching], confirm)
-        ids = list(dict.fromkeys([each.fact.id for each in stored] + [version.subject for version, _ in matching]))
 
-        for each in stored:
-            memory.fact_store(folders.holding(each.file)).drop(each.file, each.fact)
+    def is_doomed(fact: Fact | None) -> bool:
+        if not (fact and fact.entry in spellings and type in (None, fact.type)):
+            return False
+        if fact.layer == "global" and not allow_global:
+            memory.notify("A global fact has this text. Only a person can erase it, with `lmemory erase --fact`.")
+        return fact.layer != "global" or allow_global
+
+    with facts.changing(memory):
+        found = [each for text in spellings for each in memory.ask(lookup.facts, Filter(entry=text), facts=True)]
+        stored = [each for each in found if is_doomed(each.fact)]
+        past = [(each, versions.line_of(memory, each).fact) for each in history.versions() if each.kind == "fact"]
+        earlier = [fact for version, fact in past if fact and versions.is_here(memory, version) and is_doomed(fact)]
+        doomed = [each.fact for each in stored] + earlier
+        facts.require_confirmation(doomed, confirm)
+        ids = list(dict.fromkeys(fact.id for fact in doomed))
+
         # A fact that lives on with other text keeps the versions that do not hold this one.
-        living = {fact_id for fact_id in ids if memory.ask(lookup.facts, Filter(id=fact_id), facts=True)}
-        for version, fact in past:
-            if version.subject in ids and (version.subject not in living or (fact and fact.entry in spellings)):
+        living = {
+            fact_id
+            for fact_id in ids
+            for each in memory.ask(lookup.facts, Filter(id=fact_id), facts=True)
+            if each.fact.entry not in spellings
+        }
+        for version, fact in sorted(past, key=lambda pair: is_doomed(pair[1])):
+            gone = version.subject not in living and versions.is_here(memory, version)
+            if version.subject in ids and (gone or is_doomed(fact)):
                 history.erase(version)
-        for fact_id in living:
-            memory.notify(f"{fact_id} now has other text and stays; only its earlier versions were erased.")
-        _refresh_stale_copies(memory, entry)
+        for path, fact in dict.fromkeys((each.file, each.fact) for each in stored):
+            memory.fact_store(folders.holding(path)).drop(path, fact)
+        for folder in memory.fact_folders():
+            with suppress(Invalid):  # a folder that leads out of its project is never read or written
+                for text in spellings:
+                    derived.erase(folder, text, memory.zone)
     _purge(memory)
-    if not ids:
+
+    for fact_id in sorted(living):
+        memory.notify(f"{fact_id} now has other text and stays; only its earlier versions were erased.")
+    if any(each.fact.layer == "project" and git.is_committed(each.file) for each in stored):
+        memory.notify("The fact's file is in git. Commits made before now, and other clones, may still hold the text.")
+    if not ids and not found:
         memory.notify("No fact has exactly this text. Use recall to get the wording.")
     _name_holders(memory, entry)
     return ids
@@ -62,16 +81,17 @@ def erase_file(memory: Memory, path: str) -> str:
     """Erase a note with its history, or a dialog with its excerpts."""
     with files.write_lock():
         found = workspace.find(memory.workspace, path)
-        versions = history.versions(found or workspace.clean(path))
-        if not found and not versions:
-            raise NotFound(f"No note or dialog file has the path {path!r}; nothing was erased. Search shows the paths.")
+        past = [each for each in history.versions(found or workspace.clean(path)) if each.kind == "note"]
+        past = [version for version in past if versions.is_here(memory, version)]
+        for version in past:
+            history.erase(version)
         if found and workspace.is_dialog(found):
             _erase_turns(memory, [found], project=None)
         elif found:
             memory.note_store.erase(found)
-        for version in versions:
-            history.erase(version)
-    _purge(memory)
+    _purge(memory)  # in any case: the index may remember a file that was deleted by hand
+    if not found and not past:
+        raise NotFound(f"No note or dialog file has the path {path!r}; nothing was erased. Search shows the paths.")
     return found or path
 
 
@@ -85,61 +105,75 @@ def erase_project_dialog(memory: Memory) -> int:
     return count
 
 
+def leftovers(memory: Memory) -> list[Path]:
+    """The temporary files of killed writers, which may hold any text. Call it under the writers' lock."""
+    in_folders = (path for folder in memory.fact_folders() for path in folder.path.glob(files.TEMPORARY))
+    in_trees = (path for root in (memory.workspace, home.private()) for path in root.rglob(files.TEMPORARY))
+    return sorted({*in_folders, *in_trees})
+
+
 def _erase_turns(memory: Memory, paths: list[str], project: str | None) -> int:
-    """Excerpts go first: after a crash the turns are still there, and erasing again finds what is left."""
+    """Erase one project's turns from these files, or with no project all of them."""
     turns = (turn for path in paths for _, turn in dialog_store.read(memory.workspace, path, memory.zone))
-    doomed = [excerpts.gist(turn.text) for turn in turns if turn and project in (None, turn.project)]
-    gists = set(doomed)
-    for page in workspace.paths(memory.workspace, "daily/"):
-        memory.note_store.drop_excerpts(page, gists)
+    doomed = [(turn.project, excerpts.gist(turn.text)) for turn in turns if turn and project in (None, turn.project)]
+
+    def gists_in(path: str, page: str) -> set[str]:
+        """Another project may have said the same words, and this one's page may have outlived its dialog."""
+        owner = None
+        with suppress(Invalid):
+            owner = note.parse(path, page.encode()).project
+        if project and owner == project:
+            return {excerpts.gist(match["excerpt"]) for match in excerpts.LINE.finditer(page)}
+        return {gist for said_in, gist in doomed if owner in (None, said_in)}
+
+    for path in workspace.paths(memory.workspace, "daily/"):
+        page = (files.read(memory.workspace / path) or b"").decode(errors="replace")
+        if excerpts.OPEN in page:
+            memory.note_store.drop_excerpts(path, gists_in(path, page))
     for version in history.versions():
-        if version.kind == "note" and version.text and (rest := excerpts.without(version.text, gists)) != version.text:
-            history.save(replace(version, text=rest))
+        if version.kind == "note" and version.text and excerpts.OPEN in version.text:
+            rest = excerpts.without(version.text, gists_in(version.subject, version.text))
+            if rest != version.text:
+                history.save(replace(version, text=rest))
     for path in paths:
         dialog_store.erase(memory.workspace, path, project, memory.zone)
     return len(doomed)
 
 
-def _past_facts(memory: Memory) -> list[tuple[Version, Fact | None]]:
-    """History's versions of the facts that this project can see."""
-    visible = {folder.path for folder in memory.fact_folders()}
-
-    def read(version: Version) -> Fact | None:
-        row = version.text and files.parse_object(version.text.encode())
-        return record.from_row(row, memory.zone, default_id="", default_time=0, default_layer="user") if row else None
-
-    return [
-        (each, read(each)) for each in history.versions() if each.kind == "fact" and Path(each.file).parent in visible
-    ]
-
-
-def _refresh_stale_copies(memory: Memory, entry: str) -> None:
-    """After an edit by hand or a crash, a table, a catalog or a temporary file may still hold the text."""
-    for folder in memory.fact_folders():
-        if folder.fact_files():
-            files.sweep(folder.path)
-            copies = (
-                files.read(path) or b"" for path in (*folder.path.glob("*.remember.md"), folder.path / "catalog.json")
-            )
-            probe = max(re.split(r'[|"\\\x00-\x1f]', entry), key=len).encode(errors="replace")
-            if any(probe in copy for copy in copies):
-                memory.fact_store(folder).rebuild_derived()
-
-
 def _name_holders(memory: Memory, entry: str) -> None:
-    """Name what still holds the text, and is not ours to change."""
+    """Name what still holds the text: other memory, unreadable lines, and copies that editors or sync tools made."""
     holders = memory.ask(lambda view: lookup.holders(view, entry), EVERYTHING, facts=True, workspace=True)
-    holders += [f"history of {each.subject}" for each in history.versions() if each.text and entry in each.text]
-    for problem in memory.ask(lookup.problems, facts=True):
-        path = Path(problem.path)
-        if path.is_file() and entry.encode(errors="replace") in (files.read(path) or b""):
-            holders.append(problem.path)
-    holders = list(dict.fromkeys(holders))
-    if holders:
+    unread = [memory.workspace / problem.path for problem in memory.ask(lookup.problems, EVERYTHING, workspace=True)]
+    beside = [path for folder in memory.fact_folders() for path in folder.path.glob("*.remember*")]
+    spellings = {entry.encode(), files.json_line(entry)[1:-2], json.dumps(entry)[1:-1].encode()}
+    for path in dict.fromkeys([*unread, *sorted(beside)]):
+        is_table = path.match(derived.TABLES) and path.with_suffix(".jsonl").exists()
+        if not is_table and _holds(path, spellings):
+            holders.append(path.relative_to(memory.workspace).as_posix() if path in unread else str(path))
+    for path in history.paths():
+        if (version := history.read(path)) is None:
+            holders += [str(path)] if _holds(path, spellings) else []
+        elif any(spelling.decode() in (version.text or "") for spelling in spellings):
+            holders.append(f"the history of {version.subject}")
+    if holders := list(dict.fromkeys(holders)):
         more = f" and {len(holders) - _HOLDERS_NAMED} more" if len(holders) > _HOLDERS_NAMED else ""
         memory.notify(f"The text still stands in: {', '.join(holders[:_HOLDERS_NAMED])}{more}. See `lmemory erase`.")
 
 
+def _holds(path: Path, spellings: set[bytes]) -> bool:
+    with suppress(OSError):
+        if path.is_file() and not path.is_symlink():
+            with path.open("rb") as lines:
+                return any(spelling in line for line in lines for spelling in spellings)
+    return False
+
+
 def _purge(memory: Memory) -> None:
-    files.remove(home.drafts())
-    memory.index.purge(memory.zone)
+    with files.write_lock():
+        for path in [home.drafts(), *leftovers(memory)]:
+            files.remove(path)
+    try:
+        memory.index.purge(memory.zone)
+    except StorageFailure:  # compacting needs free space, and deleting needs none
+        for index in home.cache().glob("index-*.sqlite*"):
+            files.remove(index)

@@ -1,5 +1,7 @@
 """Remembering, listing, changing and deleting facts."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,7 @@ from dsh_memory_mcp.search import items, lookup
 from dsh_memory_mcp.search.view import Filter, StoredFact, View
 
 _SIMILAR_SHOWN = 3
+_TEXT_FIELDS = ("entry", "scope", "entry_point", "references", "cues")
 _DEFAULT_DOMAIN = {"rules": "DurablePrefs", "lessons": "PromotedPitfalls"}
 
 
@@ -62,8 +65,11 @@ def remember(memory: Memory, fact: Fact, *, allow_global: bool = False) -> Remem
         folder = folders.of_project(memory.require_project())
     else:
         folder = folders.user() if fact.layer == "user" else folders.shared()
+    # An import brings facts that were never drafted.
+    texts: dict[str, Any] = {name: memory.masked(getattr(fact, name)) for name in _TEXT_FIELDS}
+    fact = replace(fact, **texts)
     alike = similar(memory, fact)
-    with files.write_lock():
+    with changing(memory):
         same = memory.ask(lookup.facts, Filter(entry=fact.entry, layer=fact.layer), facts=True)
         if not same:
             return Remembered(fact, memory.fact_store(folder).add(fact), False, alike)
@@ -112,7 +118,7 @@ def update(
     allow_global: bool = False,
 ) -> StoredFact:
     """Change the fields that are given. The earlier version stays in history."""
-    with files.write_lock():
+    with changing(memory):
         copies = _copies(memory, fact_id, allow_global)
         if not copies:
             raise NotFound(f"No fact has id {fact_id!r}; nothing changed. Find its id with recall or memory-find.")
@@ -138,7 +144,7 @@ def update(
 
 def delete(memory: Memory, fact_id: str, *, confirm: bool = False, allow_global: bool = False) -> bool:
     """Whether there was such a fact. It stays in history."""
-    with files.write_lock():
+    with changing(memory):
         copies = _copies(memory, fact_id, allow_global)
         require_confirmation([copy.fact for copy in copies], confirm)
         for copy in copies:
@@ -152,6 +158,17 @@ def rebuild_catalogs(memory: Memory) -> list[Path]:
     for folder in holding_facts:
         memory.fact_store(folder).rebuild_derived()
     return [folder.path for folder in holding_facts]
+
+
+@contextmanager
+def changing(memory: Memory) -> Iterator[None]:
+    """Hold the writers' lock. A large folder is scanned only at intervals, but a change must see and be seen."""
+    with files.write_lock():
+        memory.index.expire()
+        try:
+            yield
+        finally:
+            memory.index.expire()
 
 
 def require_confirmation(doomed: list[Fact], confirm: bool) -> None:
@@ -183,4 +200,5 @@ def _revised(memory: Memory, fact: Fact, domain: str | None, **texts: str | None
         if name in ("entry_point", "references") and not text.strip():
             text = NO_PATH
         changes[name] = memory.masked(files.printable(text), known=getattr(fact, name))
+        record.check_text(name, changes[name], fact.type)  # the mask can be longer than the secret
     return replace(fact, **changes)

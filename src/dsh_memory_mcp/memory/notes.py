@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from dsh_memory_mcp import clock, files
+from dsh_memory_mcp import clock, files, masking
 from dsh_memory_mcp.errors import Failure, Invalid, NotFound, choose
 from dsh_memory_mcp.memory import reading
 from dsh_memory_mcp.memory.access import Memory
@@ -54,11 +54,13 @@ def write(
     mode = choose("mode", mode, MODES) if mode else "append" if path.startswith("daily/") else "replace"
     outdated = supersedes and _superseded_note(memory, supersedes, path)
     old = files.read(memory.workspace / path)
+    if old is None and masking.mask(path)[1]:
+        raise Invalid("The path seems to hold a secret; nothing was written. Name the note after its topic.")
     marked = old is None and (for_project or _cites_project(memory, content))
     known = (old or b"").decode(errors="replace")
     values = {
-        "name": name and memory.masked(name, known),
-        "description": description and memory.masked(description, known),
+        "name": name and memory.masked(files.printable(name), known),
+        "description": description and memory.masked(files.printable(description), known),
         "updated": clock.day(clock.now(), memory.zone),
         "kind": kind and choose("kind", kind, note.KINDS),
         "project": marked and str(memory.require_project()),
@@ -66,7 +68,7 @@ def write(
         "supersedes": outdated,
     }
     given = {key: value for key, value in values.items() if value}
-    content = memory.masked(content, known)
+    content = memory.masked(files.printable(content), known)
     with files.write_lock():
         if mode == "append":
             data = memory.note_store.append(path, content, given)

@@ -2,16 +2,24 @@
 
 import difflib
 import io
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from dsh_memory_mcp import files, history
 from dsh_memory_mcp.errors import Invalid, NotFound
 from dsh_memory_mcp.facts import file as fact_file
 from dsh_memory_mcp.facts import folders, record
+from dsh_memory_mcp.facts.file import Line
+from dsh_memory_mcp.facts.folders import Folder
 from dsh_memory_mcp.history import Version
+from dsh_memory_mcp.memory import facts
 from dsh_memory_mcp.memory.access import Memory
-from dsh_memory_mcp.notes import workspace
+from dsh_memory_mcp.notes import note, workspace
+
+_MAX_COMPARED_LINES = 2000
 
 
 @dataclass(frozen=True)
@@ -20,70 +28,126 @@ class Change:
     diff: str  # from that to what came next
 
 
-def changes(memory: Memory, subject: str | None = None, limit: int = 20) -> list[Change]:
-    """Newest first: for a fact's id, a note's path, or everything."""
-    versions = history.versions(subject and _spelled(subject))[:limit]
-    following: dict[str, str | None] = {}
-    found = []
-    for version in versions:
-        after = following[version.subject] if version.subject in following else _current(memory, version)
-        following[version.subject] = version.text
-        lines = difflib.unified_diff(_readable(version, version.text), _readable(version, after), lineterm="", n=2)
-        found.append(Change(version, "\n".join(list(lines)[2:])))
-    return found
+def changes(memory: Memory, subject: str | None = None, limit: int = 20, all_projects: bool = False) -> list[Change]:
+    """Newest first: for a fact's id, a note's path, or everything that this project sees."""
+    return [
+        Change(version, _diff(_readable(version, version.text), _readable(version, after)))
+        for version, after in islice(_steps(memory, subject, all_projects), limit)
+    ]
 
 
 def restore(memory: Memory, name: str) -> Version:
     """Bring back a version, or the latest one of a fact or note. What it replaces goes to history in turn."""
-    with files.write_lock():
-        version = history.find(name) or next(iter(history.versions(_spelled(name))), None)
+    with facts.changing(memory):
+        version = history.find(name) or next((version for version, _ in _steps(memory, name)), None)
         if version is None:
             raise NotFound(f"History holds nothing called {name!r}; nothing changed. `lmemory history` lists versions.")
-        if version.kind == "fact":
+        if version.kind == "note" and not is_here(memory, version):
+            raise Invalid(
+                f"{name} is of {version.file}, in another workspace; nothing changed. Set `root` to that one."
+            )
+        if _current(memory, version) == version.text:
+            memory.notify("It already was that version; nothing changed.")
+        elif version.kind == "fact":
             _restore_fact(memory, version)
         else:
             memory.note_store.restore(version.subject, None if version.text is None else version.text.encode())
-    memory.index.expire()
     return version
 
 
+def is_here(memory: Memory, version: Version) -> bool:
+    """Whether a version is of a store that this caller has open, or of one that has since been moved or deleted."""
+    file = Path(version.file)
+    if version.kind == "note":
+        root = Path(*file.parts[: -len(version.subject.split("/"))])
+        return not root.is_dir() or root.resolve() == memory.workspace.resolve()
+    project = folders.holding(file).project
+    return project in (None, memory.project) or not file.parents[2].is_dir()
+
+
+def line_of(memory: Memory, version: Version) -> Line:
+    """A fact's version, parsed."""
+    path, raw = Path(version.file), (version.text or "").removesuffix("\n").encode(errors="replace") + b"\n"
+    return next(fact_file.parse(folders.holding(path), path, [raw], memory.zone))
+
+
+def _steps(memory: Memory, subject: str | None, all_projects: bool = False) -> Iterator[tuple[Version, str | None]]:
+    """Each version with the text that followed it."""
+    following: dict[tuple[str, Path | None], str | None] = {}
+    for version in history.versions(subject and _spelled(subject)):
+        here = is_here(memory, version)
+        if not (all_projects or (here and (subject or not _is_of_another_project(memory, version)))):
+            continue
+        key = version.subject, None if here else Path(version.file).parent
+        after = following[key] if key in following else _current(memory, version)
+        following[key] = version.text
+        if after != version.text:  # a write that failed, or was killed, left a version but changed nothing
+            yield version, after
+
+
+def _is_of_another_project(memory: Memory, version: Version) -> bool:
+    with suppress(Invalid):
+        if version.kind == "note" and version.text:
+            return note.parse(version.subject, version.text.encode()).project not in (None, memory.mark)
+    return False
+
+
 def _restore_fact(memory: Memory, version: Version) -> None:
-    folder = folders.holding(Path(version.file))
+    first = Path(version.file)
+    path, _ = _fact_now(memory, version) or (first, None)
+    folder = folders.holding(path)
     if folder.project and not folder.project.is_dir():
-        raise Invalid(
-            f"The project {folder.project} is gone; nothing changed. `lmemory history` shows the fact's text."
-        )
-    path, _ = _fact_now(memory, version)
+        raise Invalid(f"{folder.project} is gone; nothing changed. `lmemory history` shows the fact's text.")
     if version.text is None:
         memory.fact_store(folder).delete(path, version.subject, "restore")
-    else:
-        memory.fact_store(folder).restore(path, version.text.encode())
+    elif not (line := line_of(memory, version)).fact:
+        raise Invalid(f"{version.id} is damaged; nothing changed. `lmemory history` lists other versions.")
+    elif path.exists():
+        memory.fact_store(folder).restore(path, line)
+    else:  # git or a move took the file away, and may bring it back
+        memory.fact_store(_written_folder(folder)).restore(None, line)
 
 
-def _fact_now(memory: Memory, version: Version) -> tuple[Path, str | None]:
-    """The file that holds a version's fact today, and its line. An update may have moved it within its folder."""
+def _written_folder(folder: Folder) -> Folder:
+    if folder.project:
+        return folders.of_project(folder.project)
+    return folders.user() if folder.layer == "user" else folders.shared()
+
+
+def _fact_now(memory: Memory, version: Version) -> tuple[Path, str] | None:
+    """The file that holds a version's fact today, and its line. The fact or its folder may have moved."""
     first = Path(version.file)
-    folder = folders.holding(first)
-    for path in dict.fromkeys([first, *folder.fact_files()]):
+    project = memory.project if is_here(memory, version) else folders.holding(first).project
+    candidates = [(folder, path) for folder in folders.visible(project) for path in folder.fact_files()]
+    for folder, path in sorted(candidates, key=lambda candidate: candidate[1] != first):
         data = files.read(path) or b""
         if path == first or version.subject.encode() in data:
             for line in fact_file.parse(folder, path, io.BytesIO(data), memory.zone):
                 if line.fact and line.fact.id == version.subject:
-                    return path, files.decode(line.raw)
-    return first, None
+                    return path, files.decode(line.upgraded().raw)
+    return None
 
 
 def _current(memory: Memory, version: Version) -> str | None:
     if version.kind == "fact":
-        return _fact_now(memory, version)[1]
-    data = files.read(memory.workspace / version.subject)
+        found = _fact_now(memory, version)
+        return found[1] if found else None
+    data = files.read(memory.workspace / version.subject if is_here(memory, version) else Path(version.file))
     return None if data is None else data.decode(errors="replace")
 
 
 def _readable(version: Version, text: str | None) -> list[str]:
-    if text and version.kind == "fact":
-        return [files.printable(f"{key}: {value}") for key, value in files.parse_object(text.encode()).items()]
+    with suppress(Invalid):
+        if text and version.kind == "fact":
+            return [files.printable(f"{key}: {value}") for key, value in files.parse_object(text.encode()).items()]
     return (text or "").splitlines()
+
+
+def _diff(before: list[str], after: list[str]) -> str:
+    # difflib's time grows with the square of the lines that differ.
+    if len(set(before) ^ set(after)) > _MAX_COMPARED_LINES:
+        return f"{len(before):,} lines became {len(after):,}, too many to compare. --json has the earlier text."
+    return "\n".join(islice(difflib.unified_diff(before, after, lineterm="", n=2), 2, None))
 
 
 def _spelled(subject: str) -> str:

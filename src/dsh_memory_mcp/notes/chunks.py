@@ -1,8 +1,10 @@
 """Cut a note's body into chunks that know their lines."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from dsh_memory_mcp.notes import links
@@ -11,6 +13,8 @@ if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
 MAX_CHARACTERS = 900
+_MARKED = re.compile(r" {0,3}#|\s*+(?:```|~~~)")
+_MAX_MARKED = 20_000  # past this many headings and fences, a note is cut by size alone
 _BREAKS = ("\n", "。", ". ", "！", "？", "；", "; ", "，", " ")
 
 
@@ -62,7 +66,7 @@ def _structure(lines: list[str]) -> tuple[dict[int, str], set[int]]:
     headings: dict[int, str] = {}
     code: set[int] = set()
     # Only these lines can open a section or a fence. Parsing them alone bounds the cost of a huge note.
-    marked = [index for index, line in enumerate(lines) if line.lstrip().startswith(("#", "```", "~~~"))]
+    marked = list(islice((index for index, line in enumerate(lines) if _MARKED.match(line)), _MAX_MARKED))
     tokens = _parser().parse("\n".join(lines[index].replace("\r", " ") for index in marked))
     for position, token in enumerate(tokens):
         if token.type == "heading_open" and token.map:

@@ -42,7 +42,8 @@ class Header:
         ours = self._entries()
         entries = [replacements.get(key, lines) for key, lines in ours]
         keys = {key for key, _ in ours if key}
-        entries += [lines for key, lines in theirs if key not in keys and (key, lines) not in ours]
+        comments = {tuple(lines) for key, lines in ours if not key}
+        entries += [lines for key, lines in theirs if key not in keys and tuple(lines) not in comments]
         return Header(tuple(line for lines in entries for line in lines))
 
     def without(self, unwanted: str) -> "Header":
@@ -108,6 +109,6 @@ def _unquoted(value: str) -> str:
 
 
 def _quoted(value: str) -> str:
-    one_line = re.sub(r"\s*[\r\n\x85\u2028\u2029]\s*", " ", value).strip()
+    one_line = " ".join(filter(None, map(str.strip, value.splitlines())))
     plain = one_line.isprintable() and not _NEEDS_QUOTES.search(one_line)
     return one_line if plain else json.dumps(one_line, ensure_ascii=False)

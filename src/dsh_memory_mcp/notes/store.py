@@ -1,6 +1,7 @@
 """The only writer of notes."""
 
 import codecs
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,8 +20,8 @@ class NoteStore:
     client: str
 
     def append(self, path: str, content: str, values: dict[str, str]) -> bytes:
-        """Add to the end of a note, or create it."""
-        return self._edit(path, lambda old: _appended(old, content, values))
+        """Add to the end of a note, or create it. History keeps the note only if its header loses a value."""
+        return self._edit(path, lambda old: _appended(old, content, values), "append", worth_keeping=_loses_a_value)
 
     def replace(self, path: str, content: str, values: dict[str, str], version: str | None) -> bytes:
         """Replace the body of a note whose `version` the caller has seen, or create it."""
@@ -60,11 +61,15 @@ class NoteStore:
         files.edit(files.confine(self.root, self.root / path), change)
 
     def erase(self, path: str) -> None:
-        file = files.confine(self.root, self.root / path)
-        files.remove(file)
-        files.sweep(file.parent)
+        files.remove(files.confine(self.root, self.root / path))
 
-    def _edit(self, path: str, change: Callable[[bytes | None], bytes], keep_as: str | None = None) -> bytes:
+    def _edit(
+        self,
+        path: str,
+        change: Callable[[bytes | None], bytes],
+        keep_as: str,
+        worth_keeping: Callable[[bytes, bytes], bool] = operator.ne,
+    ) -> bytes:
         file = files.confine(self.root, self.root / path)
 
         def checked(old: bytes | None) -> bytes:
@@ -73,7 +78,7 @@ class NoteStore:
                 raise Invalid(
                     f"{path} would pass the limit of 4 MiB; nothing was written. Split it into several notes."
                 )
-            if keep_as and old not in (None, new):
+            if old is not None and worth_keeping(old, new):
                 history.keep("note", path, file, old, keep_as, self.client)
             return new
 
@@ -118,14 +123,18 @@ class _Page:
         own, body, _ = header.split(content.removeprefix("\ufeff"))
         if own is None and header.is_unclosed(body):
             raise Invalid("The content's header is never closed; nothing was written. End it with a line of ---.")
-        merged = self.header.merged(own or Header()).with_values(values, self.newline)
-        if len("".join(merged.lines).encode()) > header.MAX_BYTES:
-            raise Invalid("The header would pass the limit of 64 KiB; nothing was written. Move text into the body.")
+        merged = _within_limit(self.header.merged(_within_limit(own or Header())).with_values(values, self.newline))
         return merged.without("kind") if values.get("kind") == "normal" else merged, body.strip("\r\n") + self.newline
 
     def render(self, head: Header | None, body: str) -> bytes:
         fence = "---" + self.newline
         return self.bom + ((fence + "".join(head.lines) + fence if head else "") + body).encode()
+
+
+def _within_limit(head: Header) -> Header:
+    if len("".join(head.lines).encode()) > header.MAX_BYTES:
+        raise Invalid("The header would pass the limit of 64 KiB; nothing was written. Move text into the body.")
+    return head
 
 
 def _appended(old: bytes | None, content: str, values: dict[str, str]) -> bytes:
@@ -140,6 +149,11 @@ def _appended(old: bytes | None, content: str, values: dict[str, str]) -> bytes:
     if not page.has_header and header.is_unclosed(page.body):
         raise Invalid("The note's header is never closed; nothing was written. End it with ---, or send content only.")
     return page.render(head, page.spaced_body + gap + addition)
+
+
+def _loses_a_value(old: bytes, new: bytes) -> bool:
+    before, after = (set(_Page.of(data).header.without("updated").lines) for data in (old, new))
+    return not before <= after
 
 
 def _replaced(old: bytes | None, content: str, values: dict[str, str]) -> bytes:

@@ -63,7 +63,8 @@ def clean(path: str) -> str:
     """A caller's path as the workspace spells it: relative, with `/`."""
     parts = [part for part in path.strip().replace("\\", "/").split("/") if part not in ("", ".")]
     outside = PureWindowsPath(path.strip()).anchor or any(part.startswith(".") for part in parts)
-    if outside or not parts or "\0" in path or len(path) > 1000 or any(len(part.encode()) > 255 for part in parts):
+    unspellable = "\0" in path or files.printable(path) != path
+    if outside or unspellable or not parts or len(path) > 1000 or any(len(part.encode()) > 255 for part in parts):
         raise Invalid(
             f"{path!r:.200} is not a path in the workspace; nothing changed. "
             "Give a relative one without '..' or hidden folders, such as digest/wiki/topic.md."
@@ -72,10 +73,13 @@ def clean(path: str) -> str:
 
 
 def find(root: Path, path: str) -> str | None:
-    """The note or dialog file at a caller's path, if there is one."""
-    stored = _as_stored(root, clean(path))
-    is_memory = (is_note(stored) or is_dialog(stored)) and not stored.lower().startswith(_NOT_MEMORY)
-    return stored if is_memory and files.confine(root, root / stored).is_file() else None
+    """The note or dialog file at a caller's path, if there is one, by the name that index and history know."""
+    file = files.confine(root, root / _as_stored(root, clean(path)))
+    if not os.path.isfile(file):  # noqa: PTH113 (this never raises)
+        return None
+    stored = _as_stored(root, file.resolve().relative_to(root.resolve()).as_posix(), ignore_case=True)
+    hidden = stored.lower().startswith(_NOT_MEMORY) or "/." in f"/{stored}"
+    return stored if (is_note(stored) or is_dialog(stored)) and not hidden else None
 
 
 def writable(root: Path, path: str) -> str:

@@ -82,16 +82,26 @@ class Database:
                     with closing(self._connect()) as db, db:
                         return work(db)
                 except sqlite3.DatabaseError as error:
-                    log.error("the index failed", error)
                     if not attempts_left or getattr(error, "sqlite_errorname", "") in _NOT_DAMAGE:
+                        log.error("the index failed", error)
                         raise StorageFailure(
                             f"Could not use the index {self.path}: {error}. Your memory files are unharmed. "
                             "Check free space, or wait for `lmemory index` to finish, then try again."
                         ) from error
                     # A file that another process has just made anew is sound, so it gets one more try.
                     if attempts_left == 1:
+                        log.info("the index was damaged, and is made again")
                         self.discard()
         raise AssertionError("the last attempt returns or raises")
+
+    def is_damaged(self) -> bool:
+        """Check every page, where `run` notices only damage in those that it reads."""
+        try:
+            with self._lock, closing(self._connect()) as db:
+                db.execute("INSERT INTO words (words, rank) VALUES ('integrity-check', 1)")
+                return bool(db.execute("PRAGMA integrity_check(1)").fetchone()[0] != "ok")
+        except sqlite3.DatabaseError as error:
+            return getattr(error, "sqlite_errorname", "") not in _NOT_DAMAGE
 
     def discard(self) -> None:
         with self._lock, files.reporting("remove", self.path):

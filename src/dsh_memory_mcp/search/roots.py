@@ -47,10 +47,13 @@ class Root:
             return Listing(problems=[Problem(str(self.path), 1, f"folder skipped: {error}")])
         for path, entry in entries:
             try:
-                if reason := self._add(listing, path, entry):
-                    listing.problems.append(Problem(files.printable(self.shown(path)), 1, f"skipped: {reason}"))
+                reason = self._add(listing, path, entry)
             except FileNotFoundError:
                 continue
+            except OSError as error:
+                reason = error.strerror
+            if reason:
+                listing.problems.append(Problem(files.printable(self.shown(path)), 1, f"skipped: {reason}"))
         _drop_hard_links(listing.stats)
         return listing
 

@@ -1,0 +1,87 @@
+"""The doctor: what is wrong with the stores, and mending what is safe to mend."""
+
+from dataclasses import dataclass, replace
+
+from dsh_memory_mcp import files
+from dsh_memory_mcp.errors import Failure
+from dsh_memory_mcp.facts import folders
+from dsh_memory_mcp.memory import doctor_checks as checks
+from dsh_memory_mcp.memory import facts
+from dsh_memory_mcp.memory.access import Memory
+from dsh_memory_mcp.memory.doctor_checks import Finding
+
+_CHECKS = (
+    checks.index,  # first, because the others mend the damage that they happen to meet
+    checks.settings,
+    checks.bad_lines_and_conflicts,
+    checks.duplicate_ids,
+    checks.sync_copies,
+    checks.dangling_links,
+    checks.tables,
+    checks.legacy_folders,
+    checks.leftovers,
+    checks.damaged_history,
+    checks.permissions,
+    checks.model,
+    checks.server_errors,
+)
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    findings: list[Finding]  # those that remain, the serious ones first
+    fixed: list[Finding]
+    index: str
+    model: str
+
+    @property
+    def healthy(self) -> bool:
+        return all(finding.advice for finding in self.findings)
+
+
+def examine(memory: Memory, *, fix: bool = False, move_legacy: bool = False) -> Diagnosis:
+    """Without `fix` or `move_legacy`, no memory file changes."""
+    memory.index.expire()
+    fixed = _move_legacy(memory) if move_legacy else []
+    findings = _findings(memory)
+    if fix:
+        fixed += [finding for finding in findings if _mend(memory, finding)]
+        findings = _findings(memory)
+    index = "damaged" if any(finding.kind == "index" for finding in findings) else "sound"
+    if any(finding.kind == "unchecked" for finding in findings):
+        index = "not fully checked"
+    embedder = memory.index.embedder
+    model = f"{embedder.name}, {embedder.state}" if memory.settings.semantic else "off"
+    return Diagnosis(sorted(findings, key=lambda finding: finding.advice), fixed, index, model)
+
+
+def _findings(memory: Memory) -> list[Finding]:
+    """A check that fails is a finding too: the doctor is called when things are broken."""
+    found: list[Finding] = []
+    for check in _CHECKS:
+        try:
+            found.extend(check(memory))
+        except (Failure, OSError) as error:
+            problem = f"Could not check {check.__name__.replace('_', ' ')}."
+            found.append(Finding("unchecked", str(memory.workspace), 1, problem, str(error)))
+    return [replace(finding, file=files.printable(finding.file)) for finding in found]
+
+
+def _mend(memory: Memory, finding: Finding) -> bool:
+    try:
+        if finding.fix:
+            finding.fix()
+    except Failure as error:
+        memory.notify(str(error))
+        return False
+    return bool(finding.fix)
+
+
+def _move_legacy(memory: Memory) -> list[Finding]:
+    with facts.changing(memory):
+        found = list(checks.legacy_folders(memory))
+        for folder in memory.fact_folders():
+            if any(finding.file == str(folder.path) for finding in found):
+                target = replace(folder, path=folder.path.with_name(folders.NAME))
+                memory.fact_store(folder).move_to(memory.fact_store(target))
+    return found
