@@ -9,6 +9,7 @@ from dsh_memory_mcp import clock
 from dsh_memory_mcp.cli.console import Command, Report, reports
 from dsh_memory_mcp.facts.record import DOMAINS, LAYERS, TYPES
 from dsh_memory_mcp.files import Json
+from dsh_memory_mcp.jobs import team
 from dsh_memory_mcp.memory import Memory, brief, facts, search
 from dsh_memory_mcp.search.view import StoredFact
 
@@ -61,7 +62,7 @@ def query(memory: Memory, question: tuple[str, ...], limit: int | None, **filter
         return Report(
             {"entries": [fact_data(rule) for rule in standing.rules]}, standing.text or "No rules are stored yet."
         )
-    found = search.recall(memory, " ".join(question), wanted, limit)
+    found = search.recall(memory, " ".join(question), wanted, limit, team.ranker(memory))
     text = "\n".join(fact_line(memory, each) for each in found)
     return Report({"entries": [fact_data(each) for each in found]}, text or "No fact fits.")
 

@@ -1,22 +1,41 @@
 """Commands that report on the stores, index them and set them up."""
 
 import os
+import sys
 
 import click
 
 from dsh_memory_mcp import settings
 from dsh_memory_mcp.cli.console import Report, progress_bars, reports, spelled, table
 from dsh_memory_mcp.errors import choose
-from dsh_memory_mcp.jobs import schedule
+from dsh_memory_mcp.files import Json
+from dsh_memory_mcp.jobs import schedule, team
+from dsh_memory_mcp.jobs.provider import nodes
 from dsh_memory_mcp.memory import Memory, facts, indexing, status
 
 
 @click.command("status")
 @reports
 def show_status(memory: Memory) -> Report:
-    """Show where memory lies, and the state of index and model."""
-    data = status.overview(memory) | {"dreamPending": schedule.is_pending(memory)}
-    return Report(data, table(data))
+    """Show where memory lies, and the state of index, model, team and nodes."""
+    data = status.overview(memory) | {
+        "dreamPending": schedule.is_pending(memory),
+        "provider": memory.settings.provider or None,
+        "modelJobs": memory.settings.model_jobs,
+        "team": "running" if team.ranker(memory) else "stopped",
+    }
+    others = [row for row in nodes.listing(memory) if not row["own"]]
+    described = {f"pid {row['pid']}": _node_line(row) for row in others}
+    return Report(data | {"nodes": others}, table(data | {"nodes": described}))
+
+
+def _node_line(row: Json) -> str:
+    parts = ["stale" if row["stale"] else "alive", row["cwd"]]
+    for label in nodes.LABELS:
+        if (job := row["nodes"][label])["calls"] or job["running"]:
+            failure = "" if job["lastOk"] else f", last failed: {job.get('lastError')}"
+            parts.append(f"{label}: {job['calls']} calls, {job['running']} running{failure}")
+    return " · ".join(filter(None, parts))
 
 
 @click.command()
@@ -57,7 +76,10 @@ def catalog(memory: Memory, action: str | None) -> Report:
 @click.argument("value", required=False)
 @reports
 def config(memory: Memory, action: str, key: str | None, value: str | None) -> Report:
-    """List the settings, `get KEY`, or `set KEY VALUE`."""
+    """List the settings, `get KEY`, or `set KEY VALUE`. `set apiKey` asks for the key, so that no history holds it."""
+    if action == "set" and (key or "").lower() == "apikey" and value is None:
+        value = click.prompt("API key", hide_input=True, err=True) if sys.stdin.isatty() else sys.stdin.readline()
+        value = value.strip() or None
     if action == "set" and (key is None or value is None):
         raise click.UsageError("Give a key and a value, as in: lmemory config set language zh")
     if key is None:

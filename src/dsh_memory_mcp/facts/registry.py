@@ -50,6 +50,13 @@ def refresh(seen: list[Folder], zone: tzinfo) -> None:
         save(list(rows.values()))
 
 
+def drop(doomed: list[Folder]) -> None:
+    """Unregister folders under every alias."""
+    real_paths = {os.path.realpath(folder.path) for folder in doomed}
+    with files.write_lock():
+        save([row for row in roots() if os.path.realpath(row["root"]) not in real_paths])
+
+
 def save(rows: list[files.Json]) -> None:
     files.replace(path(), files.json_file({"formatVersion": FORMAT_VERSION, "updatedAt": clock.now(), "roots": rows}))
 
@@ -58,6 +65,7 @@ def _is_valid(row: object) -> bool:
     return (
         isinstance(row, dict)
         and isinstance(row.get("root"), str)
+        and "\0" not in row["root"]
         and isinstance(row.get("firstSeenAt"), int)
         and row.get("kind") in LAYERS
     )

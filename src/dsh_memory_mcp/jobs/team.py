@@ -50,6 +50,8 @@ def switch(memory: Memory, running: bool) -> Team:
 def _recall(memory: Memory, question: str, wanted: Filter, limit: int) -> list[StoredFact] | None:
     from dsh_memory_mcp.jobs import team_calls  # httpx is slow to import
 
+    if not question.strip():
+        return None
     stored = {each.fact.id: each for each in reversed(facts.find(memory, wanted)[0])}
     if not stored:
         return []

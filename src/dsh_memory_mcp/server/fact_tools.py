@@ -7,6 +7,7 @@ from pydantic import Field
 
 from dsh_memory_mcp import clock
 from dsh_memory_mcp.facts.record import DOMAINS, LAYERS, MAX_ENTRY, TYPES
+from dsh_memory_mcp.jobs import team
 from dsh_memory_mcp.memory import Memory, brief, erasure, facts, search
 from dsh_memory_mcp.search.view import StoredFact
 from dsh_memory_mcp.server.toolbox import ADDS, CHANGES, READS, fitting, one_of, tool
@@ -145,7 +146,7 @@ def recall(
         return Recalled(
             fitting(memory, entries, "The brief quotes them all.", reserve=len(standing.text)), standing.text
         )
-    found = search.recall(memory, query or "", wanted, limit)
+    found = search.recall(memory, query or "", wanted, limit, team.ranker(memory))
     return Recalled(fitting(memory, [_entry(memory, each, each.file.name) for each in found], "Narrow the query."))
 
 

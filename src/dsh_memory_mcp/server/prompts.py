@@ -7,7 +7,7 @@ from dataclasses import asdict
 from mcp import types
 
 from dsh_memory_mcp.errors import choose
-from dsh_memory_mcp.jobs import dream
+from dsh_memory_mcp.jobs import agent_prompts, dream
 from dsh_memory_mcp.memory import Memory
 
 
@@ -17,7 +17,17 @@ def _dream(memory: Memory) -> str:
     return f"{begun.pop('rules')}\n\n{json.dumps(begun, ensure_ascii=False)}"
 
 
-_PROMPTS: dict[str, Callable[[Memory], str]] = {"dream": _dream}
+def _extract(memory: Memory) -> str:
+    """Save the lasting rules and lessons of this conversation."""
+    return agent_prompts.extract(memory)
+
+
+def _review(memory: Memory) -> str:
+    """Check the stored facts for duplicates, contradictions and stale entries."""
+    return agent_prompts.review(memory)
+
+
+_PROMPTS: dict[str, Callable[[Memory], str]] = {"dream": _dream, "extract": _extract, "review": _review}
 
 
 def listed() -> list[types.Prompt]:

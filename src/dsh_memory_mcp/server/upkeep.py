@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable
 
 from dsh_memory_mcp import log
-from dsh_memory_mcp.jobs import schedule
+from dsh_memory_mcp.jobs import schedule, unattended_dream
+from dsh_memory_mcp.jobs.provider import nodes
 from dsh_memory_mcp.memory import Memory, indexing
 
 _HANDSHAKE_SECONDS = 0.5
@@ -21,12 +22,13 @@ class Upkeep:
         self._stopped = threading.Event()
 
     def start(self) -> None:
-        for work in (self._prepare, self._keep_vectors, self._keep_schedule):
+        for work in (self._prepare, self._keep_vectors, self._keep_schedule, self._keep_heartbeat):
             threading.Thread(target=work, daemon=True).start()
 
     def stop(self) -> None:
         self._stopped.set()
         self._called.set()
+        nodes.withdraw()
 
     def after_call(self) -> None:
         self._called.set()
@@ -46,6 +48,13 @@ class Upkeep:
     def _keep_schedule(self) -> None:
         while not self._stopped.wait(_PAUSE_SECONDS):
             self._attempt("keeping the schedule", schedule.tick)
+            self._attempt("starting a dream", unattended_dream.start_if_due)
+
+    def _keep_heartbeat(self) -> None:
+        pause = _HANDSHAKE_SECONDS
+        while not self._stopped.wait(pause):
+            self._attempt("publishing node status", nodes.publish)
+            pause = nodes.HEARTBEAT_SECONDS
 
     def _attempt(self, what: str, work: Callable[[Memory], object]) -> object:
         try:

@@ -41,7 +41,7 @@ def run(memory: Memory, dialog_path: str | None = None) -> Extracted:
     provider.endpoint(memory.settings)
     result = Extracted(_dialog(memory, dialog_path))
     # One run at a time: the next then finds these turns read, and these facts stored.
-    with files.lock(files.make_private(home.cache()) / "extract.lock", _QUEUE_SECONDS):
+    with files.lock(files.make_private(home.private()) / "extract.lock", _QUEUE_SECONDS):
         windows = [each for each in window.unread(memory, result.dialog) if _is_here(memory, each)]
         result.turns = len({said.digest for each in windows for said in each.turns})
         answers = client.ask_each(memory, "extract", [proposals.question(memory, each) for each in windows])

@@ -1,0 +1,219 @@
+"""Commands for the global layer, and for collections of facts."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from dsh_memory_mcp.cli.console import Command, Report, reports
+from dsh_memory_mcp.cli.finding import fact_data, fact_line
+from dsh_memory_mcp.cli.model_jobs import review_options, review_report, skipped_lines
+from dsh_memory_mcp.facts import exports
+from dsh_memory_mcp.facts.record import TYPES
+from dsh_memory_mcp.jobs import global_candidates
+from dsh_memory_mcp.jobs.global_candidates import Candidates
+from dsh_memory_mcp.memory import Memory, collections, facts, global_layer
+
+_PATH = click.Path(path_type=Path)
+_dry_run = click.option("--dry-run", is_flag=True, help="Show what would happen, and write nothing.")
+
+
+class _ListsByDefault(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        bare = not args or (args[0].startswith("-") and args[0] not in ctx.help_option_names)
+        return super().parse_args(ctx, ["list", *args] if bare else args)
+
+
+def _fact_fields(command: Command) -> Command:
+    for name in ("--references", "--entry-point", "--cues", "--scope", "--domain"):
+        command = click.option(name)(command)
+    return command
+
+
+@click.group("global", cls=_ListsByDefault)
+def global_group() -> None:
+    """Manage the facts that hold in every project."""
+
+
+@global_group.command("list")
+@reports
+def list_global(memory: Memory) -> Report:
+    """Show the global facts."""
+    found, _ = global_layer.listing(memory)
+    text = "\n".join(fact_line(memory, each) for each in found)
+    return Report({"entries": [fact_data(each) for each in found]}, text or "No global facts are stored yet.")
+
+
+@global_group.command("add")
+@click.argument("entry")
+@click.option("--type", type=click.Choice(TYPES, case_sensitive=False), default="rules", show_default=True)
+@_fact_fields
+@reports
+def add_global(memory: Memory, **fields: Any) -> Report:
+    """Store a global fact of 20 to 300 characters."""
+    done = global_layer.add(memory, facts.draft(memory, layer="global", **fields))
+    text = f"{'Already stored' if done.duplicate else 'Stored'} as {done.fact.id} in {done.file}"
+    return Report({"id": done.fact.id, "duplicate": done.duplicate, "file": done.file}, text)
+
+
+@global_group.command("update")
+@click.argument("fact_id", metavar="ID")
+@click.argument("entry", required=False)
+@_fact_fields
+@reports
+def update_global(memory: Memory, fact_id: str, **fields: str | None) -> Report:
+    """Correct a global fact."""
+    stored = global_layer.update(memory, fact_id, **fields)
+    return Report(fact_data(stored), fact_line(memory, stored))
+
+
+@global_group.command("remove")
+@click.argument("fact_id", metavar="ID")
+@reports
+def remove_global(memory: Memory, fact_id: str) -> Report:
+    """Delete a global fact. It stays in history."""
+    global_layer.remove(memory, fact_id)
+    return Report({"removed": True, "id": fact_id}, f"Removed {fact_id}. To undo this: lmemory restore {fact_id}")
+
+
+@global_group.command("extract")
+@click.argument("document", type=_PATH)
+@click.option("--confirm", is_flag=True, help="Write the candidates that were shown, or else extract and write.")
+@_dry_run
+@reports
+def extract_global(memory: Memory, document: Path, confirm: bool, dry_run: bool) -> Report:
+    """Have the provider draw candidates from a text document."""
+    source = global_candidates.from_file(memory, document)
+    if confirm and not dry_run:
+        return _candidates(global_candidates.confirm(memory, source))
+    return _candidates(global_candidates.preview(memory, source, stage=not dry_run), staged=not dry_run)
+
+
+@global_group.command("promote")
+@click.option("--preview", is_flag=True, help="Call the model, and show its candidates.")
+@click.option("--confirm", is_flag=True, help="Write the candidates that were shown, or else call the model and write.")
+@reports
+def promote(memory: Memory, preview: bool, confirm: bool) -> Report:
+    """Have the provider generalise user and project facts.
+
+    Without an option, only estimate the cost.
+    """
+    if preview or confirm:
+        act = global_candidates.preview if preview else global_candidates.confirm
+        return _candidates(act(memory, global_candidates.from_other_layers(memory)))
+    guess = global_candidates.estimate(memory)
+    cost = guess.costError or f"About {guess.likelyYuan:.4f} CNY; {guess.costYuan:.4f} if every node were full."
+    lines = [
+        f"Facts to send, the user's and every registered project's: {guess.sourceEntries}. Calls: {guess.nodeCount}.",
+        cost,
+        "Nothing was sent. --preview shows the candidates, and --confirm writes them.",
+    ]
+    return Report({key: value for key, value in asdict(guess).items() if value is not None}, "\n".join(lines))
+
+
+@global_group.command("review")
+@review_options
+@reports
+def review_global(memory: Memory, local: bool, numbers: tuple[int, ...]) -> Report:
+    """Find global facts that repeat, contradict or have gone stale."""
+    return review_report(memory, "global", local, numbers)
+
+
+@global_group.command("export")
+@click.argument("target", type=_PATH, required=False, metavar="[FILE|DIR]")
+@reports
+def export_global(memory: Memory, target: Path | None) -> Report:
+    """Write the global facts to one file, by default in ~/dsh-memory-exports."""
+    path = global_layer.export_to(memory, target)
+    return Report({"path": path}, f"Exported to {path}")
+
+
+@global_group.command("import")
+@click.argument("file", type=click.File("rb"))
+@_dry_run
+@reports
+def import_global(memory: Memory, file: Any, dry_run: bool) -> Report:
+    """Add the facts of a global export."""
+    done = global_layer.import_export(memory, file.read(exports.MAX_BYTES + 1), dry_run=dry_run)
+    return Report({"ok": True} | asdict(done), _imported(done, dry_run))
+
+
+@click.group("collections", cls=_ListsByDefault)
+def collections_group() -> None:
+    """List, register, export and import folders of facts."""
+
+
+@collections_group.command("list")
+@reports
+def list_collections(memory: Memory) -> Report:
+    """Show the registered folders, counted afresh."""
+    found = collections.refresh(memory)
+    return Report({"roots": found}, "\n".join(map(_collection_line, found)) or "No facts are stored yet.")
+
+
+@collections_group.command("add")
+@click.argument("path")
+@reports
+def add_collection(memory: Memory, path: str) -> Report:
+    """Register a repository or a fact folder."""
+    added = collections.add(memory, path)
+    return Report(asdict(added), f"Registered {added.root} ({added.kind}; facts: {added.entries}).")
+
+
+@collections_group.command("forget")
+@click.argument("path")
+@reports
+def forget_collection(memory: Memory, path: str) -> Report:
+    """Unregister a repository or a fact folder. Its facts stay."""
+    roots = collections.forget(memory, path)
+    return Report({"forgotten": roots}, f"Unregistered {', '.join(roots)}. The files are as they were.")
+
+
+@collections_group.command("export")
+@click.argument("roots", nargs=-1, metavar="[PATH]...")
+@click.option("--out", type=_PATH, metavar="DIR", help="Default: ~/dsh-memory-exports.")
+@reports
+def export_collections(memory: Memory, roots: tuple[str, ...], out: Path | None) -> Report:
+    """Copy the collections named, or all, into a pack."""
+    pack = collections.export(memory, out, roots)
+    return Report(asdict(pack), f"Exported to {pack.path} (facts: {pack.entries}; folders: {len(pack.roots)}).")
+
+
+@collections_group.command("import")
+@click.argument("pack", type=_PATH)
+@click.option("--map", "moves", multiple=True, metavar="OLD=NEW", help="Where a project lies now. Repeatable.")
+@_dry_run
+@reports
+def import_collections(memory: Memory, pack: Path, moves: tuple[str, ...], dry_run: bool) -> Report:
+    """Add a pack's facts to their layers."""
+    pairs = [move.partition("=")[::2] for move in moves]
+    if not all(map(all, pairs)):
+        raise click.UsageError("--map takes OLD=NEW, as in --map /home/me/shop=/Users/me/shop.")
+    done = collections.import_pack(memory, pack, dict(pairs), dry_run=dry_run)
+    lines = [
+        f"{each.root} -> {each.into}: {_imported(each.result, dry_run)}" if each.into else f"{each.root}: left out"
+        for each in done
+    ]
+    return Report({"roots": done}, "\n".join(lines), failed=not all(each.into for each in done))
+
+
+def _candidates(result: Candidates, staged: bool = True) -> Report:
+    lines = [f"{number}. [{fact.type} {fact.domain}] {fact.entry}" for number, fact in enumerate(result.candidates, 1)]
+    lines += skipped_lines(result.rejected)
+    if result.wrote is not None:
+        lines.append(f"Written: {result.wrote}. Global already: {result.skipped}.")
+    else:
+        advice = " Run it again with --confirm to write them." if staged and result.candidates else ""
+        lines.append(f"Candidates: {len(result.candidates)}. Global already: {result.skipped}. None written.{advice}")
+    return Report(vars(result) | {"candidates": [fact.to_row() for fact in result.candidates]}, "\n".join(lines))
+
+
+def _imported(result: global_layer.Imported, dry_run: bool) -> str:
+    counts = f"{'Would import' if dry_run else 'Imported'} {result.imported}; already here: {result.duplicates}."
+    return "\n".join([counts, *skipped_lines(result.skipped)])
+
+
+def _collection_line(each: collections.Collection) -> str:
+    missing = "" if each.exists else "  (not on disk)"
+    return f"{each.kind:<7}  {each.entries:>6} facts  {each.files:>4} files  {each.root}{missing}"

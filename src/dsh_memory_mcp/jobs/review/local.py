@@ -1,0 +1,80 @@
+"""The checks that need no model: near-duplicates, likely conflicts and missing entry points."""
+
+import os
+import re
+from pathlib import Path, PureWindowsPath
+
+from dsh_memory_mcp import home
+from dsh_memory_mcp.facts.record import NO_PATH, Fact
+from dsh_memory_mcp.jobs.review import finding
+from dsh_memory_mcp.jobs.review.finding import Finding
+from dsh_memory_mcp.memory import Memory, facts
+from dsh_memory_mcp.search.tokens import tokens
+from dsh_memory_mcp.search.view import Filter
+
+_NEWEST_COMPARED = 1000
+_SAME_SENTENCE = 0.6  # the share of common words from which a difference is a changed value, not a rewording
+# Search drops these words as too common, yet each turns a sentence round.
+_NEGATION = re.compile(r"(?i)\b(?:not?|never|cannot|avoid|without)\b|n['’]t\b|[不勿没]|(?<![区分特级类识])别|禁止")
+_ORDER = re.compile(r"(?i)\b(?:before|after)\b|[前后]")
+_PLACE_IN_FILE = re.compile(r"(?:#|::|:(?![\\/])).*$")
+
+
+def findings(memory: Memory, reviewed: list[Fact]) -> list[Finding]:
+    missing = [
+        finding.about(fact, [], "divergence", f"{fact.entry_point} does not exist.", "update", {"entryPoint": NO_PATH})
+        for fact in reviewed
+        if _is_missing(memory, fact)
+    ]
+    return [_of_pair(newer, older) for newer, older in _pairs(memory, reviewed)] + missing
+
+
+def _pairs(memory: Memory, reviewed: list[Fact]) -> list[tuple[Fact, Fact]]:
+    if len(reviewed) > _NEWEST_COMPARED:
+        memory.notify(
+            f"Only the newest {_NEWEST_COMPARED:,} of {len(reviewed):,} facts were compared with the rest. "
+            "Review one layer or domain at a time to reach the others."
+        )
+    age = {fact: place for place, fact in enumerate(reviewed)}
+    layers = {fact.layer for fact in reviewed}
+    wanted = Filter(layer=layers.pop() if len(layers) == 1 else None)
+    pairs = (
+        (fact, other.fact) if age[fact] < age[other.fact] else (other.fact, fact)
+        for fact in reviewed[:_NEWEST_COMPARED]
+        for other in facts.similar(memory, fact, wanted)
+        if other.fact in age
+    )
+    return list(dict.fromkeys(pairs))
+
+
+def _of_pair(newer: Fact, older: Fact) -> Finding:
+    from dsh_memory_mcp.search.similarity import overlap  # NumPy is slow to import
+
+    new, old = set(tokens(newer.entry)), set(tokens(older.entry))
+    if overlap(new, old) < _SAME_SENTENCE:
+        return finding.about(newer, [older], "duplicate", "They are close in meaning; compare them.", "update")
+    if _sense(newer.entry) != _sense(older.entry) or (new - old and old - new):
+        note = "They are worded alike but differ in a detail, so the newer may replace the older."
+        return finding.about(older, [newer], "contradiction", note, "delete")
+    kept, dropped = (older, newer) if old > new or (old == new and older.type > newer.type) else (newer, older)
+    return finding.about(kept, [dropped], "duplicate", "The first has every word of the second.", "merge")
+
+
+def _sense(text: str) -> tuple[bool, list[str]]:
+    return bool(_NEGATION.search(text)), _ORDER.findall(text.lower())
+
+
+def _is_missing(memory: Memory, fact: Fact) -> bool:
+    """Only where the answer is sure: a user's fact with a relative path may mean any project."""
+    written = fact.entry_point.strip()
+    if written == NO_PATH or re.search(r"://|[*?<{$,;]", written):
+        return False
+    drive = PureWindowsPath(written).drive
+    spellings = {written, drive + _PLACE_IN_FILE.sub("", written.removeprefix(drive))}
+    if absolute := [mark for each in spellings if (mark := home.project_mark(each))]:
+        places = [Path(mark) for mark in absolute if Path(mark).is_absolute()]
+    elif fact.layer == "project" and memory.project:
+        places = [memory.project / each.replace("\\", "/") for each in spellings]
+    else:
+        return False
+    return bool(places) and not any(map(os.path.exists, places))

@@ -1,0 +1,182 @@
+"""Collections: the fact folders in the registry, and packs that carry them to another place."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from dsh_memory_mcp import files, home
+from dsh_memory_mcp.errors import Failure, Invalid, NotFound
+from dsh_memory_mcp.facts import derived, exports, file, folders, registry
+from dsh_memory_mcp.facts.exports import Pack, PackedRoot
+from dsh_memory_mcp.facts.folders import Folder
+from dsh_memory_mcp.memory import global_layer
+from dsh_memory_mcp.memory.access import Memory
+from dsh_memory_mcp.memory.global_layer import Imported
+
+_PARENTS = (".dsh", ".agents")
+
+
+@dataclass(frozen=True)
+class Collection:
+    root: str
+    kind: str
+    exists: bool
+    registered: bool
+    entries: int  # for a folder that has vanished, as last counted
+    files: int
+    counts: dict[str, int]  # of facts, by file name
+
+
+@dataclass(frozen=True)
+class Unpacked:
+    root: str
+    into: str | None  # a layer or a project; None if it has no place here
+    result: Imported
+
+
+def listing(memory: Memory) -> list[Collection]:
+    """The registered folders, and those with facts that this project reads. Writes nothing."""
+    rows = {os.path.realpath(row["root"]): row for row in registry.roots()}
+    return [_described(memory, folder, rows.get(os.path.realpath(folder.path))) for folder in _known(memory)]
+
+
+def refresh(memory: Memory) -> list[Collection]:
+    """Like `listing`, but register those folders and store their counts."""
+    if readable := [folder for folder in _known(memory) if _fact_files(memory, folder) is not None]:
+        registry.refresh(readable, memory.zone)
+    return listing(memory)
+
+
+def add(memory: Memory, path: str) -> Collection:
+    """Register a repository, or a folder that holds fact files or is empty."""
+    folder = _folder_at(_absolute(path))
+    registry.refresh([folder], memory.zone)
+    return next(each for each in listing(memory) if os.path.realpath(each.root) == os.path.realpath(folder.path))
+
+
+def forget(memory: Memory, path: str) -> list[str]:
+    """Take a folder, or a repository's folders, out of the registry. The facts stay where they are."""
+    doomed = _named(registry.registered(), path)
+    registry.drop(doomed)
+    if any(folder in memory.fact_folders() for folder in doomed):
+        memory.notify("The folder is still read here, and the next write or listing here registers it again.")
+    return [str(folder.path) for folder in doomed]
+
+
+def export(memory: Memory, out: Path | None = None, roots: Sequence[str] = ()) -> Pack:
+    """Copy the chosen folders, by default all, into a new pack under `out`."""
+    known = _known(memory)
+    chosen = folders.distinct([folder for root in roots for folder in _named(known, root)]) or known
+    if not (filled := [folder for folder in chosen if _fact_files(memory, folder)]):
+        raise NotFound("None of these folders holds facts; nothing was exported. See `lmemory collections list`.")
+    return exports.write_pack(filled, out or exports.default_folder(), memory.zone)
+
+
+def import_pack(
+    memory: Memory, pack: Path, moved: Mapping[str, str] | None = None, *, dry_run: bool = False
+) -> list[Unpacked]:
+    """Add a pack's facts to their layers. `moved` says where a project lies now: old path to new path, or to "user"."""
+    roots = exports.read_pack(pack, memory.zone)
+    places = {_slashed(old): new for old, new in (moved or {}).items()}
+    if unknown := places.keys() - {name for root in roots for name in _names(root)}:
+        listed = ", ".join(root.root for root in roots)
+        raise NotFound(f"The pack has no folder {min(unknown)}; nothing was imported. It has: {listed}.")
+    targets = [_target(memory, root, places) for root in roots]  # all are checked before the first write
+    return [_unpack(memory, root, target, dry_run) for root, target in zip(roots, targets, strict=True)]
+
+
+def _known(memory: Memory) -> list[Folder]:
+    in_use = [folder for folder in memory.fact_folders() if _fact_files(memory, folder)]
+    return folders.distinct(in_use + registry.registered())
+
+
+def _fact_files(memory: Memory, folder: Folder) -> list[Path] | None:
+    try:
+        return folder.fact_files()
+    except Failure as error:
+        memory.notify(f"{folder.path} was skipped. {error}")
+        return None
+
+
+def _described(memory: Memory, folder: Folder, row: files.Json | None) -> Collection:
+    paths = _fact_files(memory, folder) or []
+    counts = {path.name: len(file.facts_in(file.read(folder, path, memory.zone))) for path in paths}
+    exists = os.path.isdir(folder.path)  # noqa: PTH112 (never raises)
+    last = {} if exists else row or {}
+    entries, count = last.get("entries", sum(counts.values())), last.get("files", len(counts))
+    return Collection(str(folder.path), folder.layer, exists, row is not None, entries, count, counts)
+
+
+def _absolute(path: str) -> Path:
+    if not path.strip() or "\0" in path:
+        raise Invalid("That is not a path; nothing changed. Give a repository or a fact folder.")
+    return Path(os.path.realpath(os.path.expanduser(path.strip())))  # noqa: PTH111 (never raises)
+
+
+def _folder_at(path: Path) -> Folder:
+    if not os.path.isdir(path):  # noqa: PTH112
+        raise NotFound(f"{path} is not a folder; nothing changed. Give a repository or a fact folder.")
+    if own := [folder for folder in folders.visible(None) if Path(os.path.realpath(folder.path)) == path]:
+        return own[0]
+    if home.project_of(path) == path and ((path / ".git").exists() or (path / ".dsh" / folders.NAME).is_dir()):
+        filled = (each for each in reversed(folders.visible(path)) if each.project and each.fact_files())
+        return next(filled, folders.of_project(path))
+    # A project's folder opens its grandparent to remote callers, so a loose folder must not count as one.
+    folder = Folder(path, "project" if path.parent.name in _PARENTS else "user")
+    if not (folder.fact_files() or (path / derived.CATALOG).exists()) and any(path.iterdir()):
+        raise Invalid(f"{path} is no repository, holds no facts and is not empty; nothing changed. Check the path.")
+    return folder
+
+
+def _named(candidates: list[Folder], path: str) -> list[Folder]:
+    wanted = _absolute(path)
+    found = [
+        folder
+        for folder in candidates
+        if wanted in (Path(os.path.realpath(place)) for place in (folder.path, folder.project) if place)
+    ]
+    if not found:
+        raise NotFound(f"{path!r:.200} is not a collection; nothing changed. See `lmemory collections list`.")
+    return found
+
+
+def _slashed(path: str) -> str:
+    return path.replace("\\", "/").rstrip("/")
+
+
+def _names(root: PackedRoot) -> tuple[str, str]:
+    """The folder's path, and that of the project that it would belong to."""
+    return _slashed(root.root), _slashed(root.root).rsplit("/", 2)[0]
+
+
+def _target(memory: Memory, root: PackedRoot, places: dict[str, str]) -> Path | str | None:
+    """A project, "user", or None for a project that is not on this machine."""
+    if new := next((places[name] for name in _names(root) if name in places), None):
+        return "user" if new == "user" else home.project_of(new)
+    if os.path.realpath(root.root) in {os.path.realpath(folder.path) for folder in folders.visible(None)}:
+        return "user"
+    with suppress(Invalid):
+        old = Path(_names(root)[1])
+        known = {folder.project for folder in memory.fact_folders(all_projects=True)}
+        if old.is_absolute() and (old in known or (old / ".git").exists()) and home.project_of(old) == old.resolve():
+            return old.resolve()
+    # A pack does not say which folders were projects, but their rows do.
+    return None if any(fact.layer == "project" for fact in root.facts) else "user"
+
+
+def _unpack(memory: Memory, root: PackedRoot, target: Path | str | None, dry_run: bool) -> Unpacked:
+    memory.report(root.problems)
+    result = Imported()
+    if target is None:
+        memory.notify(f"{root.root} was left out: its project is not here. Add --map {_names(root)[1]}=NEW_PATH.")
+        return Unpacked(root.root, None, result)
+    project = target if isinstance(target, Path) else None
+    incoming = [
+        replace(fact, layer="project" if project else "global" if fact.layer == "global" else "user")
+        for fact in root.facts
+    ]
+    global_layer.adopt(replace(memory, project=project), incoming, result, dry_run=dry_run)
+    all_global = {fact.layer for fact in incoming} == {"global"}
+    return Unpacked(root.root, "global" if all_global else str(target), result)

@@ -1,0 +1,120 @@
+"""The global layer: facts that hold across projects and people. Only a person's commands come here."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from dsh_memory_mcp import clock, files
+from dsh_memory_mcp.errors import Invalid, NotFound
+from dsh_memory_mcp.facts import exports, record
+from dsh_memory_mcp.facts.record import Fact
+from dsh_memory_mcp.memory import facts
+from dsh_memory_mcp.memory.access import Memory
+from dsh_memory_mcp.search.view import Filter, StoredFact
+
+MIN_ENTRY, MAX_ENTRY = 20, 300
+
+
+@dataclass
+class Imported:
+    imported: int = 0
+    duplicates: int = 0
+    skipped: list[dict[str, str]] = field(default_factory=list)  # each with its entry and the reason
+
+
+def check_entry(entry: str) -> None:
+    if not MIN_ENTRY <= record.length(entry.strip()) <= record.length(entry) <= MAX_ENTRY:
+        raise Invalid(
+            f"A global fact has {MIN_ENTRY} to {MAX_ENTRY} characters, and this has {record.length(entry.strip()):,}; "
+            "it was not written."
+        )
+
+
+def gated(memory: Memory, fact: Fact) -> Fact:
+    """The fact checked, masked and made global. Every write passes here."""
+    check_entry(fact.entry)
+    if not (fact.scope.strip() and fact.domain.strip()):
+        raise Invalid("Its scope or its domain is blank; it was not written.")
+    texts = {name: getattr(fact, name) for name in ("entry", "scope", "entry_point", "references", "cues")}
+    checked = facts.draft(memory, type=fact.type, layer="global", domain=fact.domain, **texts)
+    check_entry(checked.entry)  # masking changes the length
+    return replace(checked, id=fact.id, created_at=fact.created_at)
+
+
+def listing(memory: Memory, limit: int = -1, offset: int = 0) -> tuple[list[StoredFact], int]:
+    return facts.find(memory, Filter(layer="global"), limit, offset)
+
+
+def add(memory: Memory, fact: Fact) -> facts.Remembered:
+    return facts.remember(memory, gated(memory, fact), allow_global=True)
+
+
+def update(memory: Memory, fact_id: str, *, entry: str | None = None, **fields: str | None) -> StoredFact:
+    """`fields` are those of `facts.update`."""
+    if entry is not None:
+        check_entry(memory.masked(entry))
+    return facts.update(memory, _global_id(memory, fact_id), entry=entry, allow_global=True, **fields)
+
+
+def remove(memory: Memory, fact_id: str) -> None:
+    """It stays in history."""
+    facts.delete(memory, _global_id(memory, fact_id), confirm=True, allow_global=True)
+
+
+def export(memory: Memory) -> bytes:
+    data = exports.global_export([each.fact for each in reversed(listing(memory)[0])])
+    if len(data) > exports.MAX_BYTES:
+        memory.notify("The export is over 1 MiB, too large to import again. `lmemory collections export` has no limit.")
+    return data
+
+
+def export_to(memory: Memory, target: Path | None = None) -> Path:
+    return exports.write_global(target or exports.default_folder() / exports.GLOBAL_NAME, export(memory))
+
+
+def import_export(memory: Memory, data: bytes, *, dry_run: bool = False) -> Imported:
+    """Add the rows of a global export that pass the gate, keeping their ids and dates."""
+    result, readable = Imported(), []
+    for row in exports.global_rows(data):
+        try:
+            readable.append(_from_row(memory, row))
+        except Invalid as error:
+            entry = row.get("entry") if isinstance(row, dict) else row
+            result.skipped.append({"entry": files.printable(str(entry))[:MAX_ENTRY], "reason": str(error)})
+    adopt(memory, readable, result, dry_run=dry_run)
+    return result
+
+
+def adopt(memory: Memory, incoming: list[Fact], result: Imported, *, dry_run: bool = False) -> None:
+    """Store facts of any layer from elsewhere under their own ids. A taken id or a repeated text is a duplicate."""
+    memory = memory.with_keywords_only()  # no one reads what each resembles, and indexing makes the vectors
+    stored = [each.fact for each in facts.find(memory)[0]]
+    ids, texts = {fact.id for fact in stored}, {(fact.layer, fact.entry) for fact in stored}
+    for fact in incoming:
+        try:
+            fact = gated(memory, fact) if fact.layer == "global" else fact
+        except Invalid as error:
+            result.skipped.append({"entry": fact.entry[:MAX_ENTRY], "reason": str(error)})
+            continue
+        known = fact.id in ids or (fact.layer, fact.entry) in texts
+        if known or (not dry_run and facts.remember(memory, fact, allow_global=True).duplicate):
+            result.duplicates += 1
+        else:
+            result.imported += 1
+            ids.add(fact.id)
+            texts.add((fact.layer, fact.entry))
+
+
+def _from_row(memory: Memory, row: object) -> Fact:
+    if not isinstance(row, dict):
+        raise Invalid("It is not a JSON object.")
+    fact = record.from_row(row, memory.zone, default_id=record.new_id(), default_time=clock.now(), default_layer="user")
+    if fact.layer != "global":
+        raise Invalid(f"Its layer is {fact.layer}, not global.")
+    return fact
+
+
+def _global_id(memory: Memory, fact_id: str) -> str:
+    found, _ = facts.find(memory, Filter(id=record.check_id(fact_id)))
+    if {each.fact.layer for each in found} != {"global"}:
+        raise NotFound(f"{fact_id} is not the id of a global fact alone; nothing changed. See `lmemory global list`.")
+    return found[0].fact.id
