@@ -14,6 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from dsh_memory_mcp import web
 from dsh_memory_mcp.server.app import MemoryServer
 from dsh_memory_mcp.server.bearer import RequireToken
+from dsh_memory_mcp.server.lanes import Lanes
 
 PATHS = {"http": ("/mcp", "/sse"), "sse": ("/sse",)}
 
@@ -24,6 +25,7 @@ _THREADS = 256
 
 def application(server: MemoryServer, transport: str, token: str, names: Iterable[str] = ()) -> ASGIApp:
     """The guards wrap the router, so that no route, present or future, lies outside them."""
+    server.middleware.append(Lanes())
     sessions = StreamableHTTPSessionManager(server, max_request_body_size=web.MAX_BODY)
     events = _Events(server)
     routes: list[BaseRoute] = [Route("/sse", events, methods=["GET"]), Mount(_MESSAGES, events.sse.handle_post_message)]
