@@ -1,4 +1,4 @@
-"""The only writer of dialog files."""
+"""Reading and erasing dialog files."""
 
 from collections.abc import Iterator
 from contextlib import suppress

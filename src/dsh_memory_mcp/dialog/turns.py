@@ -1,4 +1,4 @@
-"""Read dialog lines, as dsh-reme-lite or ReMe wrote them."""
+"""Dialog lines: read as dsh-reme-lite or ReMe wrote them, and written as the former does."""
 
 from dataclasses import dataclass
 from datetime import tzinfo
@@ -40,6 +40,12 @@ def parse(raw: bytes, zone: tzinfo) -> Turn | None:
         project=home.project_mark(row.get("project")),
         id=_string(row, "id"),
     )
+
+
+def line(turn: Turn) -> bytes:
+    row = {"session_id": turn.session, "role": turn.role, "at": clock.stamp(turn.at or 0), "text": turn.text}
+    extras = {"name": turn.name, "project": turn.project, "id": turn.id}
+    return files.json_line(row | {key: value for key, value in extras.items() if value})
 
 
 def _text(row: files.Json) -> str:

@@ -8,13 +8,15 @@ from dsh_memory_mcp import clock, files
 from dsh_memory_mcp.errors import Invalid
 from dsh_memory_mcp.files import Json
 from dsh_memory_mcp.jobs import dream_material, dream_rules, schedule
-from dsh_memory_mcp.jobs.dream_material import Source
+from dsh_memory_mcp.jobs.dream_material import UNMARKED, Source
 from dsh_memory_mcp.memory import Memory, facts, tidiness
+from dsh_memory_mcp.notes import day_pages
 from dsh_memory_mcp.search.view import Filter
 
 FORMAT_VERSION = 1
 _OFFERS_KEPT = 10
 _MAX_DAYS = 3650
+_ABANDONED_AFTER_MS = 3_600_000
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,10 @@ def begin(memory: Memory, days: int | None = None) -> Dream:
     with files.write_lock():
         progress = _progress(memory)
         others = [offer for offer in progress["offers"] if not _is_ours(memory, offer)]
-        offer = {"project": memory.mark, "pid": os.getpid(), "shown": material.shown}
+        offer = {"project": memory.mark, "pid": os.getpid(), "at": clock.now(), "shown": material.shown}
         _save(memory, progress | {"offers": [*others, offer][-_OFFERS_KEPT:]})
+    if material.more:
+        memory.notify("More material is waiting. Finish this dream, then start another.")
     if not material.sources:
         memory.notify("Nothing is new since the last finished dream.")
     uncued, _ = facts.find(memory, Filter(missing_cues=True), limit=20)
@@ -75,9 +79,34 @@ def finish(memory: Memory) -> Dream:
                 seen = progress["seen"].setdefault(owner, {})
                 seen[path] = list(dict.fromkeys(seen.get(path, []) + digests))
         progress["offers"].remove(offer)
+        progress["finished"][memory.mark or UNMARKED] = clock.now()
         _save(memory, progress)
         schedule.record_run(memory, f"finished by {memory.client}")
     return Dream(True, [], False, [], [], [], [], [], "The dream is finished.")
+
+
+def is_due(memory: Memory) -> bool:
+    """A scheduled run is pending, or was done in another project, which could not see this one's dialog."""
+    if schedule.is_pending(memory):
+        return True
+    if not (memory.settings.dream_enabled and memory.mark):
+        return False
+    runs = files.read_object(schedule.metadata(memory, "dream-task.json")).get("runs")
+    queued = [run for run in runs or [] if isinstance(run, dict) and run.get("status") == "skipped"]
+    due = clock.parse(queued[-1].get("at"), memory.zone) if queued else None
+    finished = _progress(memory)["finished"].get(memory.mark, 0)
+    if due is None or finished >= due:
+        return False
+    pages = memory.workspace.glob(day_pages.path_of("*", memory.mark))
+    return any(clock.day(finished, memory.zone) <= page.parent.name <= clock.day(due, memory.zone) for page in pages)
+
+
+def project_sources(memory: Memory) -> list[str]:
+    """The paths of this project's own material in the dream that this process has under way."""
+    for offer in _progress(memory)["offers"] if memory.mark else []:
+        if _is_ours(memory, offer) and clock.now() - offer.get("at", 0) < _ABANDONED_AFTER_MS:
+            return list(offer["shown"].get(memory.mark, {}))
+    return []
 
 
 def _is_ours(memory: Memory, offer: Json) -> bool:
@@ -86,7 +115,7 @@ def _is_ours(memory: Memory, offer: Json) -> bool:
 
 def _progress(memory: Memory) -> Json:
     stored = files.read_object(schedule.metadata(memory, "dream-progress.json"))
-    return {"formatVersion": FORMAT_VERSION, "seen": {}, "offers": []} | stored
+    return {"formatVersion": FORMAT_VERSION, "seen": {}, "offers": [], "finished": {}} | stored
 
 
 def _save(memory: Memory, progress: Json) -> None:

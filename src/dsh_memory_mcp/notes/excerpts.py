@@ -22,7 +22,7 @@ def block(lines: list[str]) -> range:
     """The indexes of the block's lines, markers included. Empty without a valid pair."""
     start = None
     for index, line in enumerate(lines):
-        if line.strip() == OPEN:
+        if line.removeprefix("\ufeff").strip() == OPEN:
             start = index
         elif line.strip() == CLOSE and start is not None:
             return range(start, index + 1)

@@ -6,9 +6,10 @@ from typing import Annotated
 from pydantic import Field
 
 from dsh_memory_mcp.errors import choose
-from dsh_memory_mcp.memory import Memory, notes, search
+from dsh_memory_mcp.jobs import dream_guard, triggers
+from dsh_memory_mcp.memory import Memory, capture, notes, search
 from dsh_memory_mcp.notes.note import KINDS
-from dsh_memory_mcp.server.toolbox import CHANGES, READS, fitting, one_of, tool
+from dsh_memory_mcp.server.toolbox import ADDS, CHANGES, READS, fitting, one_of, tool
 
 _MAX_HITS = 50
 
@@ -30,6 +31,12 @@ class Hit:
 @dataclass
 class Hits:
     hits: list[Hit]
+
+
+@dataclass
+class Captured:
+    path: str
+    captured: int
 
 
 @tool(READS)
@@ -77,7 +84,7 @@ def memory_write(
     daily/YYYY-MM-DD.md (appended). supersedes: an outdated note's path. project keeps a new note to that project."""
     return notes.write(
         memory, path, content, name=name, description=description, kind=kind, mode=mode, version=version,
-        supersedes=supersedes, for_project=bool(project),
+        supersedes=supersedes, for_project=bool(project) or dream_guard.needs_mark(memory, path, content),
         private=choose("scope", scope, ("team", "private")) == "private" if scope else None,
     )  # fmt: skip
 
@@ -88,3 +95,12 @@ def memory_read(
 ) -> notes.Reading:
     """Read a note or dialog file by path or wikilink name, or its lines start to end."""
     return notes.read(memory, path, start, end)
+
+
+@tool(ADDS)
+def memory_capture(memory: Memory, user: str = "", assistant: str = "", session: str | None = None) -> Captured:
+    """Record one exchange word for word: the user's message and your reply. Only for clients without memory hooks,
+    such as Claude Desktop. session: one name for the whole conversation."""
+    captured = capture.exchange(memory, user, assistant, session)
+    triggers.after_capture(memory, captured)
+    return Captured(captured.path, len(captured.turns))

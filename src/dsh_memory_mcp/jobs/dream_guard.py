@@ -1,0 +1,32 @@
+"""Keep what a dream draws from one project's dialog out of the notes that every project sees."""
+
+from dsh_memory_mcp import files
+from dsh_memory_mcp.errors import Invalid
+from dsh_memory_mcp.jobs import dream
+from dsh_memory_mcp.memory import Memory
+from dsh_memory_mcp.notes import links, note, workspace
+
+
+def needs_mark(memory: Memory, path: str, content: str) -> bool:
+    """Whether a note that the agent did not mark must be marked. Refuses to add project material to a shared one."""
+    sources = dream.project_sources(memory)
+    if not sources:
+        return False
+    old = files.read(memory.workspace / workspace.writable(memory.workspace, path))
+    known = links.targets((old or b"").decode(errors="replace"))
+    cited = [target for target in links.targets(content) if target not in known]
+    draws_on_project = any(links.resolve(target, sources) for target in cited)
+    if old is None:
+        # A note that names no source may have come from any.
+        unsourced = not any(links.key(target).startswith(("daily/", "session/")) for target in cited)
+        if draws_on_project or unsourced:
+            memory.notify(f"The dream holds dialog of {memory.mark}, so only that project will see this note.")
+        return draws_on_project or unsourced
+    if note.parse(path, old).project is None:
+        if draws_on_project:
+            raise Invalid(
+                f"Every project sees {path}, and the new text cites material of {memory.mark}; nothing was written. "
+                "Put that part into a new note, which can link to this one."
+            )
+        memory.notify(f"Every project sees {path}. Keep what only concerns {memory.mark} out of it.")
+    return False

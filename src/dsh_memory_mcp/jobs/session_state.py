@@ -1,0 +1,39 @@
+"""Small records about conversations under way: counts and ids, never memory text. They may be deleted."""
+
+import hashlib
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from dsh_memory_mcp import files, home
+from dsh_memory_mcp.files import Json
+
+_KEPT_SECONDS = 30 * 86_400
+
+
+@dataclass(frozen=True)
+class SessionState:
+    session: str
+
+    def read(self) -> Json:
+        return files.read_object(self._path)
+
+    def update(self, **changes: object) -> None:
+        if any(self.read().get(key) != value for key, value in changes.items()):
+            with files.write_lock():
+                if not self._path.exists():
+                    _drop_old(self._path.parent)
+                files.replace(self._path, files.json_line(self.read() | changes), durable=False)
+
+    @property
+    def _path(self) -> Path:
+        name = hashlib.sha256(self.session.encode(errors="replace")).hexdigest()[:24]
+        return home.cache() / "sessions" / f"{name}.json"
+
+
+def _drop_old(folder: Path) -> None:
+    for path in folder.glob("*.json"):
+        with suppress(OSError):
+            if time.time() - path.stat().st_mtime > _KEPT_SECONDS:
+                path.unlink()

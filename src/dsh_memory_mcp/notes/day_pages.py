@@ -1,0 +1,95 @@
+"""Writing excerpts into a day's page. Only our own lines between the markers ever change."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from dsh_memory_mcp import files
+from dsh_memory_mcp.errors import Invalid
+from dsh_memory_mcp.notes import excerpts
+from dsh_memory_mcp.notes.header import Header
+
+MAX_EXCERPTS = 100
+_MAX_SESSIONS = 20
+_DESCRIPTION = "auto-captured conversation notes"
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    time: str  # HH:MM
+    role: str
+    text: str
+
+    @property
+    def line(self) -> str:
+        # What was said must not end the block, hide the page's rest or become a link.
+        inert = re.sub(r"(?<=<)(?=!--)|(?<=--)(?=>)|(?<=\[)(?=\[)", r"\\", excerpts.excerpt(self.text[:2000]))
+        return f"- {self.time} **{self.role}**: {inert}"
+
+
+def path_of(day: str, project: str | None) -> str:
+    """A project's page lies apart from the day's own, which every project sees."""
+    if project is None:
+        return f"daily/{day}.md"
+    digest = hashlib.sha256(project.encode(errors="replace")).hexdigest()[:8]
+    name = re.sub(r"\W+", "-", _folder_name(project))[:40].strip("-")
+    return f"daily/{day}/{name or 'project'}-{digest}.md"
+
+
+def add(root: Path, day: str, project: str | None, session: str, new: list[Excerpt]) -> None:
+    path = path_of(day, project)
+
+    def change(old: bytes | None) -> bytes:
+        try:
+            files.decode(old or b"")
+        except Invalid as error:
+            raise Invalid(f"{path} got no excerpts, because it is {error}.") from None
+        return _merged(_new_page(day, project) if old is None else old.decode(), session, new).encode()
+
+    files.edit(files.confine(root, root / path), change)
+
+
+def _new_page(day: str, project: str | None) -> str:
+    values = {"name": day, "description": _DESCRIPTION}
+    if project:
+        values |= {"name": f"{day} {_folder_name(project)}", "project": project}
+    return f"---\n{''.join(Header().with_values(values).lines)}---\n"
+
+
+def _merged(page: str, session: str, new: list[Excerpt]) -> str:
+    ending = "\r" if page.partition("\n")[0].endswith("\r") else ""
+    if not excerpts.block(page.split("\n")):
+        gap = "" if not page.strip("\ufeff") else f"{ending}\n" * (1 if page.endswith("\n") else 2)
+        page += f"{gap}{excerpts.OPEN}{ending}\n{excerpts.CLOSE}{ending}\n"
+    lines = page.split("\n")
+    block = excerpts.block(lines)
+    inner = _with_session(lines[block.start + 1 : block.stop - 1], session, ending)
+    for each in sorted(new, key=lambda each: each.time)[-MAX_EXCERPTS:]:
+        if each.line + ending not in inner:
+            inner.insert(_place(inner, each.time), each.line + ending)
+    oldest = set([index for index, line in enumerate(inner) if excerpts.LINE.match(line)][:-MAX_EXCERPTS])
+    lines[block.start + 1 : block.stop - 1] = [line for index, line in enumerate(inner) if index not in oldest]
+    return "\n".join(lines)
+
+
+def _place(inner: list[str], time: str) -> int:
+    """Before the first later excerpt, else after the last one, else before the trailer and its blank line."""
+    times = [(index, match["time"]) for index, line in enumerate(inner) if (match := excerpts.LINE.match(line))]
+    if times:
+        return next((index for index, other in times if other > time), times[-1][0] + 1)
+    trailer = next(index for index, line in enumerate(inner) if excerpts.TRAILER.fullmatch(line))
+    return trailer - 1 if trailer and not inner[trailer - 1].strip() else trailer
+
+
+def _with_session(inner: list[str], session: str, ending: str) -> list[str]:
+    short = re.sub(r"[^\w.-]", "_", session.removeprefix("session-")[:8])
+    for index, line in enumerate(inner):
+        if match := excerpts.TRAILER.fullmatch(line):
+            sessions = list(dict.fromkeys([*match["sessions"].split(", "), short]))[-_MAX_SESSIONS:]
+            return [*inner[:index], f"_session: {', '.join(sessions)}_{ending}", *inner[index + 1 :]]
+    return [*inner, ending, f"_session: {short}_{ending}"]
+
+
+def _folder_name(project: str) -> str:
+    return re.split(r"[\\/]", project.rstrip("\\/"))[-1]
