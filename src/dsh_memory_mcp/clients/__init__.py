@@ -1,0 +1,1 @@
+"""Agents as their users run them: config files, hooks and transcripts."""

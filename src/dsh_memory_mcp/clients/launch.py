@@ -1,0 +1,49 @@
+"""How a client starts the server and the hook: by absolute path, and on the stores that this shell uses."""
+
+import os
+import re
+import shlex
+import shutil
+import sys
+import sysconfig
+from pathlib import Path
+
+from dsh_memory_mcp.clients.known import Client
+from dsh_memory_mcp.errors import NotFound
+
+# Clients pass on few variables or none, and these say where memory lies.
+_LOCATIONS = ("DSH_HOME", "DSH_AGENTS_HOME", "DSH_MEMORY_ROOT")
+
+
+def server() -> str:
+    return str(_program("dsh-memory-mcp"))
+
+
+def environment() -> dict[str, str]:
+    given = {name: os.environ.get(name, "").strip() for name in _LOCATIONS}
+    return {name: str(Path(folder).expanduser().absolute()) for name, folder in given.items() if folder}
+
+
+def hook(client: Client) -> str:
+    variables = [word for pair in environment().items() for word in ("--env", *pair)]
+    words = [str(_program("lmemory")), "hook", client.name, *variables]
+    return for_windows(words, client) if sys.platform == "win32" else shlex.join(words)
+
+
+def for_windows(words: list[str], client: Client) -> str:
+    """Plain words with forward slashes run in any shell. Claude Code's is Git Bash, and the others' PowerShell."""
+    words = [word.replace("\\", "/") for word in words]
+    if all(re.fullmatch(r"[\w/:.-]+", word) for word in words):
+        return " ".join(words)
+    if client.name == "claude-code":
+        return shlex.join(words)
+    quoted = (word if re.fullmatch(r"[\w-]+", word) else "'" + re.sub("(['‘’])", r"\1\1", word) + "'" for word in words)
+    return "& " + " ".join(quoted)
+
+
+def _program(name: str) -> Path:
+    """The one of this installation, before any other on PATH."""
+    folders = [sysconfig.get_path("scripts"), str(Path(sys.argv[0]).absolute().parent), os.environ.get("PATH", "")]
+    if found := shutil.which(name, path=os.pathsep.join(folders)):
+        return Path(found).absolute()
+    raise NotFound(f"The program {name} was not found; nothing changed. Install the package again with pip.")

@@ -1,0 +1,176 @@
+"""What a hook tells the agent, and that it never gets in the client's way."""
+
+import json
+import os
+import subprocess
+
+import pytest
+
+from dsh_memory_mcp import files
+from tests.clients.sessions import PATIENT, ClaudeCode, hook, said
+from tests.support import fact
+
+WEBHOOKS = "Gateway webhooks arrive out of order, so never move a payment back to an earlier state."
+ABOUT_WEBHOOKS = "Why do the gateway webhooks arrive out of order?"
+
+
+def run_installed(*arguments, stdin, **environment):
+    data = stdin if isinstance(stdin, bytes) else json.dumps(stdin, ensure_ascii=False).encode()
+    command = ["lmemory", "hook", *arguments]
+    return subprocess.run(command, input=data, capture_output=True, env=os.environ | environment, check=False)
+
+
+def test_a_session_starts_with_this_projects_rules_only(home, connect):
+    other = home.add_project("blog")
+    connect().remember("Ship on Tuesdays.", type="rules", layer="project")
+    connect(project=other).remember("Posts need a summary.", type="rules", layer="project")
+
+    context = ClaudeCode(home).start()
+
+    assert "Ship on Tuesdays." in context
+    assert "summary" not in context
+
+
+def test_the_whole_injection_fits_the_brief_budget(home):
+    home.write_facts(*(fact(f"Rule number {n}.", type="rules") for n in range(200)))
+    home.cli("config", "set", "briefBudget", "600")
+
+    assert 400 < len(ClaudeCode(home).start()) <= 600
+
+
+def test_an_empty_memory_says_nothing_and_writes_nothing(home):
+    session = ClaudeCode(home)
+    before = home.snapshot()
+
+    assert session.start() == session.fire("UserPromptSubmit", prompt=ABOUT_WEBHOOKS) == ""
+    assert home.snapshot() == before
+
+
+def test_a_fact_is_told_once_in_a_session_and_again_after_compaction(home):
+    home.write_facts(fact(WEBHOOKS), fact("The printer is on the second floor."))
+    session = ClaudeCode(home)
+
+    first = session.ask(ABOUT_WEBHOOKS)
+    assert WEBHOOKS in first
+    assert "printer" not in first
+    assert session.ask(ABOUT_WEBHOOKS) == ""
+    assert WEBHOOKS in ClaudeCode(home).ask(ABOUT_WEBHOOKS)
+
+    session.start("resume")
+    assert session.ask(ABOUT_WEBHOOKS) == ""
+    session.start("compact")
+    assert WEBHOOKS in session.ask(ABOUT_WEBHOOKS)
+
+
+def test_a_rule_of_the_brief_is_not_repeated_at_a_prompt(home):
+    home.write_facts(fact(WEBHOOKS, type="rules"))
+    session = ClaudeCode(home)
+
+    assert WEBHOOKS in session.start()
+    assert session.ask(ABOUT_WEBHOOKS) == ""
+
+
+def test_a_hooks_state_holds_no_memory_text(home, agent):
+    agent.remember(WEBHOOKS)
+    assert ClaudeCode(home).fire("UserPromptSubmit", prompt=ABOUT_WEBHOOKS)
+
+    agent.call("forget", entry=WEBHOOKS)
+
+    assert home.holding("webhooks") == []
+
+
+@pytest.mark.parametrize(
+    ("client", "common", "events", "reply_key"),
+    [
+        ("gemini", {"transcript_path": "chat.json"}, "SessionStart BeforeAgent AfterAgent", "prompt_response"),
+        ("cursor", {"conversation_id": "s"}, "sessionStart beforeSubmitPrompt afterAgentResponse", "text"),
+        ("codex", {"transcript_path": None}, "SessionStart UserPromptSubmit Stop", "last_assistant_message"),
+        (None, {}, "SessionStart UserPromptSubmit Stop", "last_assistant_message"),
+    ],
+)
+def test_clients_without_a_readable_transcript_are_briefed_and_captured(home, client, common, events, reply_key):
+    home.write_facts(fact("Ship on Tuesdays.", type="rules"), fact(WEBHOOKS))
+    folder = str(home.project)
+    common = common | ({"workspace_roots": [folder]} if client == "cursor" else {"session_id": "s", "cwd": folder})
+    start, prompt, end = events.split()
+    ending = {reply_key: "They are retried."} | ({"prompt": ABOUT_WEBHOOKS} if client == "gemini" else {})
+
+    assert "Tuesdays" in hook(home, client, hook_event_name=start, **common)
+    assert WEBHOOKS in hook(home, client, hook_event_name=prompt, prompt=ABOUT_WEBHOOKS, **common)
+    for _ in range(2):
+        assert hook(home, client, hook_event_name=end, **ending, **common) == ""
+
+    assert said(home) == [ABOUT_WEBHOOKS, "They are retried."]
+
+
+def test_vs_code_is_captured_from_its_prompt_and_its_transcript(home):
+    rows = [
+        {"type": "user.message", "id": "1", "data": {"content": "Rename the cart."}},
+        {"type": "tool.execution_complete", "id": "2", "data": {"content": "tool output"}},
+        {"type": "assistant.message", "id": "3", "data": {"content": "Renamed."}},
+    ]
+    common = {"sessionId": "s", "transcript_path": str(home.write_rows(home.path / "chat.jsonl", rows))}
+
+    hook(home, "vscode", hookEventName="UserPromptSubmit", prompt="Rename the cart.", **common)
+    hook(home, "vscode", hookEventName="Stop", **common)
+
+    assert said(home) == ["Rename the cart.", "Renamed."]
+
+
+def test_cursor_is_not_briefed_twice_when_it_also_runs_claude_codes_hooks(home):
+    home.write_facts(fact("Ship on Tuesdays.", type="rules"))
+    payload = {"hook_event_name": "sessionStart", "conversation_id": "s", "workspace_roots": [str(home.project)]}
+    assert hook(home, "claude-code", **payload)
+
+    home.report("install", "cursor")
+
+    assert hook(home, "claude-code", **payload) == ""
+    assert hook(home, "cursor", **payload)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "stdin"),
+    [
+        ([], ""),
+        ([], "[1]"),
+        ([], b"\xff\xfe{"),
+        ([], '{"hook_event_name": "Unheard"}'),
+        ([], '{"hook_event_name": "Stop", "cwd": 7, "transcript_path": "\\u0000", "session_id": {}}'),
+        (["--no-such-option"], "{}"),
+        (["too", "many"], "{}"),
+    ],
+)
+def test_bad_input_never_fails_the_client(home, arguments, stdin):
+    result = home.cli("hook", *arguments, stdin=stdin)
+
+    assert (result.exit_code, result.stdout) == (0, "")
+
+
+def test_a_held_lock_does_not_keep_the_answer_or_the_client_waiting(home):
+    home.write_facts(fact("Ship on Tuesdays.", type="rules"))
+
+    with files.write_lock():
+        result = run_installed(stdin={"hook_event_name": "SessionStart", "session_id": "s"})
+
+    assert result.returncode == 0
+    assert b"Ship on Tuesdays." in result.stdout or b"Call recall" in result.stdout
+    assert "ran out of time" in (home.dsh / "memory-mcp" / "server.log").read_text()
+
+
+def test_a_client_that_never_closes_stdin_is_not_kept_waiting():
+    with subprocess.Popen(["lmemory", "hook", "--deadline", "0.1"], stdin=subprocess.PIPE) as process:
+        assert process.wait(60) == 0
+
+
+def test_a_hook_loads_no_sdk_and_no_model_and_speaks_utf8_under_any_code_page(home):
+    home.write_facts(fact("订单数据库迁移前要先备份 🙂"))
+    payload = {"hook_event_name": "UserPromptSubmit", "session_id": "s", "prompt": "怎么迁移订单数据库"}
+
+    result = run_installed(
+        *PATIENT, stdin=payload, PYTHONPROFILEIMPORTTIME="1", DSH_MEMORY_SEMANTIC="on", PYTHONIOENCODING="cp1252"
+    )
+
+    assert "先备份 🙂" in json.loads(result.stdout)["hookSpecificOutput"]["additionalContext"]
+    imported = {line.rpartition("|")[2].strip().split(".")[0] for line in result.stderr.decode().splitlines()}
+    assert "dsh_memory_mcp" in imported
+    assert not imported & {"mcp", "pydantic", "httpx", "ctranslate2", "huggingface_hub"}

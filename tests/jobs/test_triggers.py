@@ -1,0 +1,80 @@
+"""When the agent is asked to look for new facts."""
+
+import pytest
+
+from dsh_memory_mcp import settings
+from dsh_memory_mcp.jobs import detached, triggers
+from tests.clients.sessions import ClaudeCode
+
+
+def asked(context):
+    return triggers.ENGLISH in context
+
+
+def test_by_default_every_fifth_turn_of_a_conversation_asks(home):
+    one, other = ClaudeCode(home), ClaudeCode(home)
+
+    answers = [(asked(one.turn(f"Step {n}.")), n < 4 and asked(other.turn(f"Step {n}."))) for n in range(11)]
+
+    assert [n for n, (first, _) in enumerate(answers) if first] == [5, 10]
+    assert not any(second for _, second in answers)
+
+
+@pytest.mark.parametrize(("mode", "expected"), [("event-counter", True), ("counter", False)])
+def test_resumption_and_compaction_count_only_as_events(home, mode, expected):
+    settings.store({"extractMode": mode, "extractInterval": 3})
+    session = ClaudeCode(home)
+
+    session.turn("One.")
+    session.start("resume")
+    session.fire("PreCompact")
+
+    assert asked(session.ask("Two.")) is expected
+
+
+def test_a_signal_word_asks_at_once_and_the_answer_to_it_does_not_ask_again(home):
+    settings.store({"extractMode": "signal"})
+    session = ClaudeCode(home)
+
+    assert not asked(session.turn("Rename the cart."))
+    request = session.turn("ALWAYS use tabs.", "I will remember that rule.")
+    assert asked(request)
+    assert not asked(session.turn(f"{request}\nGo on."))
+    assert not asked(session.turn("And then?", "We should never cache prices."))
+    assert asked(session.turn("Fine."))
+
+
+def test_the_request_follows_the_language_and_the_users_own_words(home):
+    settings.store({"extractMode": "signal", "signalWords": "c++，切记", "language": "zh"})
+
+    assert ClaudeCode(home).turn("Always ccc.") == ""
+    assert triggers.CHINESE in ClaudeCode(home).turn("切记先备份")
+
+
+@pytest.mark.parametrize("switch", [{"autoExtract": False}, {"captureExclude": "~"}])
+def test_nothing_is_asked_where_it_is_turned_off(home, switch):
+    settings.store({"extractInterval": 1} | switch)
+    session = ClaudeCode(home)
+
+    assert [session.turn("One."), session.turn("Two.")] == ["", ""]
+
+
+def test_a_client_without_hooks_is_asked_in_the_reply_of_memory_capture(agent):
+    settings.store({"extractInterval": 2})
+
+    replies = [agent.call("memory_capture", user=f"Step {n}.") for n in (1, 1, 2, 3)]
+
+    assert [triggers.ENGLISH in reply.get("notices", []) for reply in replies] == [False, False, True, False]
+
+
+@pytest.mark.parametrize("mode", ["signal", "counter"])
+def test_a_provider_that_may_extract_takes_the_job_from_the_agent(home, monkeypatch, mode):
+    started = []
+    monkeypatch.setattr(detached, "start", lambda memory, job, path: not started.append(path))
+    provider = {"provider": "openai-compatible", "baseUrl": "http://127.0.0.1:1/v1", "modelJobs": "extract"}
+    settings.store({"extractMode": mode, "extractInterval": 1} | provider)
+    session = ClaudeCode(home)
+
+    assert [session.turn("Always use tabs."), session.ask("Go on.")] == ["", ""]
+    (path,) = started
+    assert "Always use tabs." in (home.notes / path).read_text()
