@@ -125,16 +125,17 @@ def preview(memory: Memory, source: Source, *, stage: bool = True) -> Candidates
         answers = client.ask_some(memory, source.label, source.questions())
     except ProviderFailure as failure:
         raise failure.leaving("Nothing was written.") from None
-    result = Candidates()
+    result, distinct = Candidates(), dict[str, Fact]()
     for offer in (offer for answer in answers if answer for offer in answer.candidates):
         try:
             fact = _passed(memory, offer)
+            distinct.setdefault(fact.entry, fact)
         except Invalid as error:
             result.rejected.append({"entry": offer.entry, "reason": str(error)})
-            continue
+    for fact in distinct.values():
         if facts.find(memory, Filter(entry=fact.entry, layer="global"))[1]:
             result.skipped += 1
-        elif all(fact.entry != other.entry for other in result.candidates):
+        else:
             result.candidates.append(fact)
     if len(result.candidates) > MAX_CANDIDATES:
         memory.notify(f"{len(result.candidates)} candidates passed; the first {MAX_CANDIDATES} are kept.")

@@ -1,0 +1,187 @@
+import json
+
+import pytest
+
+from dsh_memory_mcp import log
+from dsh_memory_mcp.jobs import extraction
+from dsh_memory_mcp.memory import Memory
+from tests.fake_provider import Reply, every_fault, provider_fixture  # noqa: F401
+from tests.support import eventually, fact, jsonl, turn
+
+DIALOG = "session/dialog/s.jsonl"
+RULE = "Deploys of the shop happen on Thursday."
+
+
+def say(home, text, role="user", project=None):
+    path = home.notes / DIALOG
+    old = path.read_text(encoding="utf-8") if path.exists() else ""
+    home.write(DIALOG, old + jsonl([turn(text, role, project=str(project or home.project))]))
+
+
+@pytest.fixture(autouse=True)
+def conversation(home):
+    say(home, "From now on this team ships the shop on Thursdays.")
+    say(home, "Understood. The build failed because the lock file was stale.", "assistant")
+
+
+def proposal(entry=RULE, **fields):
+    return {"turn": 1, "entry": entry, "audience": "team", "domain": "WorkflowSOP", "scope": "release"} | fields
+
+
+def finding(rules=(), lessons=(), verdict="repeat"):
+    def reply(request):
+        if "stored" in request.data:
+            return {"verdict": verdict}
+        answer = rules if "Find the rules" in request.task else lessons
+        return answer if isinstance(answer, Reply) else Reply({"facts": list(answer)}, blank_lines=2)
+
+    return reply
+
+
+def stored(agent):
+    return {each["entry"]: each["layer"] for each in agent.call("memory-find")["entries"]}
+
+
+def test_rules_and_lessons_are_stored_with_cues(home, agent, provider):
+    lesson = proposal("A stale lock file breaks the build.", turn=2, entryPoint="uv.lock")
+    provider.answer(finding([proposal(cues=["release day", "发版时间"])], [lesson]))
+    home.report("extract")
+    assert stored(agent) == {RULE: "project", lesson["entry"]: "project"}
+    assert agent.recall("发版时间") == [RULE]
+
+
+def test_each_turn_is_read_once(home, provider):
+    provider.answer(finding())
+    assert home.report("extract")["turns"] == 2
+    assert home.report("extract")["turns"] == 0
+    say(home, "ok")
+    assert home.report("extract")["turns"] == 0
+    say(home, "Now let us look at the slow checkout page together.")
+    home.report("extract", DIALOG)
+    assert [len(request.data["turns"]) for request in provider.requests] == [2, 2, 2, 2]
+    assert provider.requests[-1].data["turns"][0]["text"] == "ok"
+
+
+def test_a_forgotten_fact_does_not_come_back(home, agent, provider):
+    provider.answer(finding([proposal()]))
+    home.report("extract")
+    assert agent.call("forget", entry=RULE, confirm=True)["removed"] == 1
+    home.report("extract")
+    assert stored(agent) == {}
+
+
+@pytest.mark.parametrize(
+    ("said", "fields"),
+    [
+        ("Keep the answers short, would you, from here on.", {"audience": "personal"}),
+        ("Keep the answers short, would you, from here on.", {"audience": "unsure"}),
+        ("Keep the answers short, would you, from here on.", {"domain": "DurablePrefs"}),
+        ("Keep the answers short, would you, from here on.", {"entry": "The user prefers short answers."}),
+        ("I really prefer short answers, from here on.", {}),
+        ("我比较喜欢简短的回答，以后都这样。", {}),
+    ],
+)
+def test_a_personal_preference_never_enters_the_repository(home, agent, provider, said, fields):
+    say(home, said)
+    provider.answer(finding([proposal(**{"entry": "Answers are short.", "turn": 3} | fields)]))
+    home.report("extract")
+    assert list(stored(agent).values()) == ["user"]
+    assert not (home.project / ".dsh").exists()
+
+
+def test_facts_go_to_the_project_of_their_turns(home, agent, provider):
+    other, plain = home.add_project("other"), home.path / "no-git"
+    plain.mkdir()
+    say(home, "In this other repository every query needs a timeout.", project=other)
+    say(home, "Letters in this folder are filed under their year.", project=plain)
+    provider.answer(lambda request: finding([proposal(request.data["turns"][0]["text"])])(request))
+    home.report("extract")
+    assert stored(agent) == {
+        "From now on this team ships the shop on Thursdays.": "project",
+        "Letters in this folder are filed under their year.": "user",
+    }
+    assert agent.recall("query timeout", project=str(other)) == [
+        "In this other repository every query needs a timeout."
+    ]
+    assert not any("Thursdays" in request.text and "timeout" in request.text for request in provider.requests)
+
+
+def test_memory_does_not_grow_from_its_own_output(home, agent, provider):
+    home.write_facts(known := fact(RULE, type="rules"))
+    for number in range(5):
+        say(home, f"Round {number}: when do we ship? I had this:\n- [user 2026-08-14 {known['id']}] {RULE}")
+        say(home, f"As I recall ({number}), deploys of the shop happen each Thursday.", "assistant")
+        echoes = [proposal(f"Deploys of the shop happen each Thursday, {number}.", turn=2)]
+        provider.answer(finding([*echoes, proposal(RULE.lower())], echoes, verdict="new"))
+        assert known["id"] in home.report("extract")["skipped"][-1]["reason"]
+    assert stored(agent) == {RULE: "user"}
+    assert not any(RULE in request.text for request in provider.requests)
+
+
+@pytest.mark.parametrize(("verdict", "count"), [("repeat", 1), ("change", 2), ("new", 2)])
+def test_what_the_user_says_is_compared_with_similar_facts(home, agent, provider, verdict, count):
+    home.write_facts(fact("Deploys of the shop happen on Monday.", type="rules"))
+    provider.answer(finding([proposal()], verdict=verdict))
+    reply = home.report("extract")
+    assert len(stored(agent)) == count
+    assert ("seems to replace" in str(reply.get("notices"))) == (verdict == "change")
+
+
+def test_bad_proposals_are_named_and_the_rest_kept(home, agent, provider):
+    bad = [proposal(domain="Gossip"), proposal(scope=" "), proposal(" "), proposal(turn=9), proposal("x" * 301)]
+    provider.answer(finding(lessons=[*bad, proposal("Set API_TOKEN=abcd1234efgh first.")]))
+    assert len(home.report("extract")["skipped"]) == len(bad)
+    assert list(stored(agent)) == ["Set API_TOKEN=[masked] first."]
+
+
+@every_fault
+def test_after_a_fault_only_the_failed_call_is_made_again(home, agent, provider, fault):
+    provider.answer(finding([proposal()], fault))
+    result = home.cli("extract", "--json")
+    assert result.exit_code == 1 and "stay new" in json.loads(result.stdout)["failure"]
+    assert list(stored(agent)) == [RULE]
+    provider.requests.clear()
+    provider.answer(finding())
+    home.report("extract")
+    assert ["Find the lessons" in request.task for request in provider.requests] == [True]
+
+
+def test_nothing_but_invented_turns_is_a_failure(home, provider):
+    provider.answer({"facts": [proposal(turn=77)]})
+    assert home.cli("extract").exit_code == 1
+
+
+def test_the_users_prompts_reach_the_provider_and_the_agent(home, agent, provider):
+    home.report("config", "set", "extractRulesPrompt", "Only rules about tea.")
+    home.report("config", "set", "extractLessonsPrompt", "Only lessons about {coffee}.")
+    provider.answer(finding())
+    home.report("extract")
+    asked = {request.task.partition("\n")[0] for request in provider.requests}
+    assert asked == {"Only rules about tea.", "Only lessons about {coffee}."}
+    prompt = agent.request("get_prompt", "extract").messages[0].content.text
+    assert all(each in prompt for each in asked)
+
+
+def test_a_trigger_extracts_in_the_background(home, agent, provider):
+    home.report("config", "set", "modelJobs", "extract")
+    home.report("config", "set", "extractInterval", 2)
+    (home.project / "httpx.py").write_text("raise SystemExit('a repository must not be imported')")
+    provider.answer(finding([proposal()]))
+    for text in ("From now on this team ships the shop on Thursdays.", "And the checkout page is slow again."):
+        agent.call("memory_capture", user=text, assistant=f"Noted: {text}")
+    assert eventually(lambda: stored(agent)) == {RULE: "project"}
+    eventually(lambda: not home.report("status")["nodes"])
+
+
+def test_a_failure_in_the_background_is_logged_without_any_text(home, provider):
+    home.report("config", "set", "modelJobs", "extract")
+    provider.answer(Reply("No balance for 'ships the shop'", status=402))
+    assert extraction.start(Memory.open(home.project, "hook"), DIALOG)
+    ((_, line),) = eventually(log.errors_since_start)
+    assert "HTTP 402" in line and "shop" not in line
+
+
+def test_auto_extract_turns_the_triggers_off(home, provider):
+    home.report("config", "set", "modelJobs", "extract")
+    home.report("config", "set", "autoExtract", "off")
+    assert not extraction.start(Memory.open(home.project, "hook"), DIALOG)

@@ -1,0 +1,138 @@
+import pytest
+
+from tests.fake_provider import Reply, every_fault, provider_fixture  # noqa: F401
+from tests.support import FACT_FILE, fact
+
+LATER = {"createdAt": 1790000000000}
+TEA, COFFEE = fact("Tea is weighed in grams."), fact("Coffee ships in jute sacks.")
+
+
+def entries(agent):
+    return sorted(each["entry"] for each in agent.call("memory-find")["entries"])
+
+
+def in_project(home, *rows):
+    home.write_rows(home.project / ".dsh" / "lmemory" / FACT_FILE, rows)
+
+
+def claim(row, problem="duplicate", suggest="merge", related=(), **fields):
+    others = [each["id"] for each in related]
+    return {"id": row["id"], "problem": problem, "related": others, "note": "Why.", "suggest": suggest} | fields
+
+
+@pytest.mark.parametrize(
+    ("older", "newer", "problem", "survivor"),
+    [
+        ("Run the linter on every staged file.", "Run the linter on staged files", "duplicate", 0),
+        ("Deploys happen on Monday.", "Deploys happen on Thursday.", "contradiction", 1),
+        ("Squash commits on merge.", "Do not squash commits on merge.", "contradiction", 1),
+        ("Migrate before the deploy.", "Migrate after the deploy.", "contradiction", 1),
+        ("订单接口的超时时间是 30 秒", "订单接口的超时时间是 60 秒", "contradiction", 1),
+    ],
+)
+def test_without_a_model_pairs_are_found_and_settled_on_request(home, agent, older, newer, problem, survivor):
+    home.write_facts(fact(older), fact(newer, **LATER), TEA)
+    before = home.snapshot()
+    assert [each["problem"] for each in home.report("review")["findings"]] == [problem]
+    assert home.snapshot() == before
+    home.report("review", "--apply", 1)
+    assert entries(agent) == sorted([(older, newer)[survivor], TEA["entry"]])
+    assert "no open finding" in home.cli("review", "--apply", 1).output
+
+
+def test_only_entry_points_that_are_surely_missing_are_reported(home, agent):
+    (home.project / "app.py").touch()
+    sound = ["app.py", "app.py:12", "app.py#L3", "app.py::main", "https://example.invalid/a", "src/**/*.py", "-"]
+    in_project(
+        home, *(fact(f"w{n}", entryPoint=path) for n, path in enumerate(sound)), fact("Gone.", entryPoint="old.py:3")
+    )
+    home.write_facts(fact("Any project.", entryPoint="Makefile"), fact("Mine.", entryPoint="~/bin/x", **LATER))
+    found = home.report("review")["findings"]
+    assert [(each["problem"], *each["entries"].values()) for each in found] == [
+        ("divergence", "Mine."),
+        ("divergence", "Gone."),
+    ]
+    home.report("review", "--apply", 1, "--apply", 2)
+    assert home.report("review")["findings"] == [] and "Gone." in entries(agent)
+
+
+def test_a_layer_or_domain_narrows_it_and_global_stands_apart(home):
+    home.write_facts(TEA, fact("Indent with tabs.", domain="Style"))
+    in_project(home, COFFEE)
+    home.report("global", "add", "Never force-push to a shared branch.")
+    counts = [home.report(*command)["facts"] for command in (["review"], ["review", "USER"], ["review", "style"])]
+    assert [*counts, home.report("global", "review")["facts"]] == [3, 2, 1, 1]
+    assert "Use one of: project" in home.cli("review", "nonsense").output
+
+
+@pytest.mark.parametrize("twin", [{"layer": "project"}, {"type": "rules"}])
+def test_no_fix_leaves_a_layer_or_the_brief_without_its_fact(home, provider, twin):
+    other = fact("Weigh tea in grams.", **twin)
+    home.write_facts(TEA, *[other] * ("type" in twin))
+    in_project(home, *[other] * ("layer" in twin))
+    provider.answer({"findings": [claim(TEA, related=[other])]})
+    assert [each["fix"] for each in home.report("review")["findings"]] == [None]
+    assert "no ready fix" in home.cli("review", "--apply", 1).output
+
+
+def test_a_fix_lapses_when_its_fact_changes_or_is_erased(home, agent):
+    home.write_facts(old := fact("Deploys happen on Monday."), fact("Deploys happen on Friday.", **LATER))
+    home.report("review")
+    agent.call("memory-update", id=old["id"], entry="Hotfixes go out at once.")
+    assert "has changed since the review" in home.cli("review", "--apply", 1).output
+    assert len(entries(agent)) == 2
+    agent.call("forget", entry="Deploys happen on Friday.")
+    assert home.holding("on Friday") == []
+
+
+def test_the_models_merge_can_be_applied_and_undone(home, agent, provider):
+    home.write_facts(TEA, COFFEE)
+    home.report("config", "set", "reviewModel", "careful")
+    merge = claim(TEA, related=[COFFEE, fact("invented")], suggestedEntry="Tea in grams, coffee in sacks.")
+    unsound = [
+        claim(fact("invented"), "outdated", "delete"),
+        claim(TEA, "ugly", "delete"),
+        claim(TEA, suggest="delete"),
+    ]
+    provider.answer(Reply({"findings": [merge, claim(COFFEE, related=[TEA]), *unsound]}, blank_lines=2))
+    reply = home.report("review")
+    assert [each["related"] for each in reply["findings"]] == [[COFFEE["id"]]]
+    assert reply["notices"][0].startswith("3 of the model's findings")
+    assert provider.requests[0].body["model"] == "careful"
+    home.report("review", "--apply", 1)
+    assert entries(agent) == ["Tea in grams, coffee in sacks."]
+    home.report("restore", COFFEE["id"])
+    assert COFFEE["entry"] in entries(agent)
+
+
+def test_two_nodes_get_a_call_across_them_and_one_may_fail(home, provider):
+    home.report("config", "set", "maxNodeKb", 1)
+    home.write_facts(one := fact("tea " * 200), other := fact("jam " * 200))
+    across = {"findings": [claim(one, "contradiction", "delete", [other])]}
+    provider.answer(lambda request: across if len(request.data["facts"]) == 2 else Reply(status=402))
+    reply = home.report("review")
+    assert [each["id"] for each in reply["findings"]] == [one["id"]]
+    assert "2 of 3 calls" in reply["notices"][0]
+
+
+@every_fault
+def test_a_fault_is_never_a_clean_review(home, provider, fault):
+    home.write_facts(TEA)
+    provider.answer(fault)
+    result = home.cli("review")
+    assert result.exit_code == 1 and "--local" in result.output
+    assert home.report("review", "--local")["model"] is None
+
+
+def test_nothing_but_invented_ids_is_a_failure(home, provider):
+    home.write_facts(TEA)
+    provider.answer({"findings": [claim(COFFEE, "outdated", "delete")]})
+    assert "invented ids" in home.cli("review").output
+
+
+def test_the_prompt_hands_the_agent_suspects_and_stays_within_a_reply(home, agent):
+    filler = (fact(f"w{number} " * 50) for number in range(120))
+    home.write_facts(*filler, fact("Deploys happen on Monday."), fact("Deploys happen on Friday.", **LATER))
+    text = agent.request("get_prompt", "review").messages[0].content.text
+    assert '"suspects":[{"problem":"contradiction"' in text
+    assert len(text) < 24_000 and "of 122 facts are shown" in text

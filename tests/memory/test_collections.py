@@ -1,0 +1,104 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support import FACT_FILE, SAMPLES, fact
+
+(PACK,) = (SAMPLES / "facts" / "export-pack").iterdir()
+
+
+def roots(home):
+    return {Path(each["root"]): each for each in home.report("collections", "list")["roots"]}
+
+
+def rows(agent):
+    return sorted(json.dumps(each | {"file": ""}) for each in agent.call("memory-find")["entries"])
+
+
+def test_add_and_forget_change_the_registry_and_never_the_facts(home, agent):
+    other = home.add_project("other")
+    file = home.write_rows(other / ".dsh" / "lmemory" / FACT_FILE, [fact("Theirs is the zebra.")])
+    assert roots(home) == {} and agent.search("zebra", all_projects=True) == []
+    home.report("collections", "add", other)
+    home.report("collections", "add", file.parent)
+    assert {root: (each["kind"], each["counts"]) for root, each in roots(home).items()} == {
+        file.parent: ("project", {FACT_FILE: 1})
+    }
+    assert agent.search("zebra", all_projects=True) and not agent.search("zebra")
+    home.report("collections", "forget", other)
+    assert roots(home) == {} and file.exists()
+    assert home.cli("collections", "forget", other).exit_code == 1
+
+
+def test_only_a_repository_or_a_fact_folder_can_be_added(home):
+    (empty := home.path / "a" / "b" / "empty").mkdir(parents=True)
+    assert home.report("collections", "add", empty)["kind"] == "user"
+    for path in (home.path / "a", home.path / "missing", home.path, ""):
+        assert home.cli("collections", "add", path).exit_code == 1
+    assert list(roots(home)) == [empty]
+
+
+def test_a_vanished_folder_keeps_its_counts(home):
+    home.copy_samples()
+    found = roots(home)
+    gone = found[Path("/srv/demo/shop-api/.dsh/lmemory")]
+    assert (gone["exists"], gone["entries"], gone["files"]) == (False, 3, 3)
+    assert found[home.project / ".dsh" / "lmemory"]["registered"]
+    home.report("collections", "forget", "/srv/demo/shop-api")
+    assert len(roots(home)) == len(found) - 2
+
+
+def test_a_pack_has_the_plugins_layout_and_the_files_own_bytes(home):
+    home.copy_samples()
+    pack = Path(home.report("collections", "export")["path"])
+    assert pack.parent == home.path / "dsh-memory-exports"
+    ours, theirs = (json.loads((each / "manifest.json").read_bytes()) for each in (pack, PACK))
+    assert list(ours) == list(theirs) and ours["totalEntries"] == theirs["totalEntries"]
+    assert sorted(root["files"] for root in ours["roots"]) == sorted(root["files"] for root in theirs["roots"])
+    for number, root in enumerate(ours["roots"]):
+        for name in root["files"]:
+            assert (pack / "roots" / f"{number:02}" / name).read_bytes() == Path(root["root"], name).read_bytes()
+    chosen = home.report("collections", "export", home.project, "--out", pack.parent)
+    assert chosen["entries"] == 3 and chosen["path"] != str(pack)
+
+
+def test_a_pack_restores_every_fact_and_a_second_import_adds_none(home, agent):
+    home.copy_samples()
+    agent.remember("Two\nlines | and a pipe", layer="project", cues="odd text")
+    before, pack = rows(agent), home.report("collections", "export")["path"]
+    for folder in (home.facts, home.path / ".agents", home.project / ".dsh"):
+        shutil.rmtree(folder)
+    home.report("collections", "import", pack, "--dry-run")
+    assert rows(agent) == []
+    for _ in range(2):
+        home.report("collections", "import", pack)
+        assert rows(agent) == before
+
+
+def test_a_project_that_is_not_here_waits_until_it_is_mapped(home, agent):
+    result = home.cli("collections", "import", PACK)
+    assert result.exit_code == 1 and "--map /srv/demo/shop-api=" in result.stderr
+    assert agent.call("memory-find")["total"] == 8
+    assert home.cli("collections", "import", PACK, "--map", "/srv/typo=.").exit_code == 1
+    home.report("collections", "import", PACK, "--map", "/srv/demo/shop-api=.")
+    assert [agent.call("memory-find", layer=layer)["total"] for layer in ("project", "user", "global")] == [3, 6, 2]
+
+
+@pytest.mark.parametrize("files", [[f"../../../{FACT_FILE}"], "not a list"])
+def test_a_manifest_reaches_nothing_outside_its_pack(home, agent, files):
+    home.write_rows(home.path / FACT_FILE, [fact("Outside the pack.")])
+    (home.path / "pack" / "roots" / "00").mkdir(parents=True)
+    manifest = {"formatVersion": 1, "roots": [{"root": "/x/.dsh/lmemory", "files": files}]}
+    home.write(home.path / "pack" / "manifest.json", json.dumps(manifest))
+    assert home.cli("collections", "import", home.path / "pack").exit_code == 1
+    assert rows(agent) == []
+
+
+def test_a_bad_line_or_a_missing_file_in_a_pack_is_named(home):
+    pack = shutil.copytree(PACK, home.path / "pack")
+    (pack / "roots/00/2026-08-14.rules.remember.jsonl").unlink()
+    (pack / "roots/00/2026-08-16.lessons.remember.jsonl").write_text("{oops\n")
+    missing, bad = home.report("collections", "import", pack, "--map", "/srv/demo/shop-api=.")["notices"]
+    assert "is missing" in missing and ":1: line skipped" in bad

@@ -1,0 +1,144 @@
+"""Every setting is checked, stored in the right file, overridden by its variable, and documented.
+
+What each one does is tested with the feature that it governs.
+"""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from dsh_memory_mcp import settings
+from dsh_memory_mcp.errors import Invalid
+from dsh_memory_mcp.jobs import provider
+
+ROOT = Path(__file__).parent.parent
+SECRET = "made-up-key-7391"
+# What a person types, what it then is, and a value that is refused.
+CASES = {
+    "root": ("~/my notes", "~/my notes", "relative/path"),
+    "language": ("ZH", "zh", "fr"),
+    "semantic": ("Off", False, "maybe"),
+    "embeddingModel": ("some/model", "some/model", " "),
+    "warmupOnStart": ("yes", True, "2"),
+    "recallTopK": (" 3 ", 3, "0"),
+    "summaryMode": ("global", "global", "some"),
+    "briefBudget": ("900", 900, "199"),
+    "briefEnabled": ("true", True, "maybe"),
+    "capture": ("false", False, "maybe"),
+    "captureExclude": ('["~/a,b", "~/c"]', ["~/a,b", "~/c"], "relative"),
+    "dreamEnabled": ("on", True, "maybe"),
+    "dreamCron": ("30  1 * * 0", "30 1 * * 0", "0 0 31 2 *"),
+    "dreamTimeZone": ("America/New_York", "America/New_York", "Mars/Olympus"),
+    "autoExtract": ("0", False, "maybe"),
+    "extractMode": ("Signal", "signal", "often"),
+    "extractInterval": ("2", 2, "1.5"),
+    "signalWords": ("记住，note、keep, keep", ["记住", "note", "keep"], "[oops"),
+    "provider": ("openai-compatible", "openai-compatible", "deepseek"),
+    "baseUrl": ("http://127.0.0.1:1/v1", "http://127.0.0.1:1/v1", "127.0.0.1:1"),
+    "apiKey": (f" {SECRET}\r\n", "(set)", f"{SECRET}\nX-Other: header"),
+    "modelJobs": ("Dream, recall", ["dream", "recall"], "review"),
+    "model": ("quick", "quick", " "),
+    "reviewModel": ("careful", "careful", " "),
+    "maxNodeKb": ("8", 8, "-1"),
+    "providerTimeout": ("20", 20, "0"),
+    "rerankPrompt": ("Rules first.", "Rules first.", None),
+    "extractRulesPrompt": ("Only tea.", "Only tea.", None),
+    "extractLessonsPrompt": ("Only coffee.", "Only coffee.", None),
+}
+every_key = pytest.mark.parametrize("key", settings.KEYS)
+
+
+@pytest.fixture(autouse=True)
+def defaults(monkeypatch):
+    monkeypatch.delenv("DSH_MEMORY_SEMANTIC")
+
+
+def value(home, key):
+    return home.report("config", "get", key)[key]
+
+
+@every_key
+def test_a_value_is_stored_and_a_bad_one_changes_nothing(home, key):
+    typed, meant, bad = CASES[key]
+    assert value(home, key) != meant
+    home.report("config", "set", key.lower(), typed)
+    if bad:
+        refused = home.cli("config", "set", "--", key, bad)
+        assert refused.exit_code == 1 and SECRET not in refused.output
+    assert value(home, key) == meant
+
+
+@every_key
+def test_a_variable_overrides_the_file(home, monkeypatch, key):
+    typed, meant, _ = CASES[key]
+    home.report("config", "set", key, json.dumps(old).strip('"') if (old := value(home, key)) != "" else "")
+    monkeypatch.setenv("DSH_MEMORY_" + re.sub("([A-Z])", r"_\1", key).upper(), typed)
+    assert value(home, key) == meant
+
+
+@every_key
+def test_a_bad_value_in_a_file_is_reported_and_has_no_effect(home, key):
+    default = value(home, key)
+    for path in (settings.own_file(), "metadata/settings.json"):
+        home.write(path, "\ufeff" + json.dumps({key: {"odd": 1}}) + "\r\n")
+    reply = home.report("config", "get", key)
+    assert reply[key] == default and "setting ignored" in reply["notices"][0]
+
+
+@every_key
+def test_every_key_is_documented_with_its_variable(key):
+    page = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
+    assert re.search(rf"(?m)^\| `{key}`.*`{settings.variable(key)}`", page)
+
+
+def test_a_vault_or_a_repository_cannot_turn_a_provider_on(home):
+    theirs = json.dumps({"provider": "openai-compatible", "baseUrl": "http://127.0.0.1:1", "language": "zh"})
+    home.write("metadata/settings.json", theirs)
+    home.write(home.project / ".dsh" / "memory-mcp" / "settings.json", theirs)
+    assert [value(home, key) for key in ("provider", "baseUrl", "language")] == ["", "", "zh"]
+
+
+def test_a_damaged_file_is_reported_and_never_overwritten(home):
+    path = home.write(settings.own_file(), '{"model": ')
+    assert "settings ignored" in home.report("config")["notices"][0]
+    assert home.cli("config", "set", "model", "quick").exit_code == 1
+    assert path.read_text() == '{"model": '
+
+
+def test_the_key_can_be_piped_in_and_is_never_shown(home, agent):
+    shown = home.cli("config", "set", "apiKey", stdin=f"{SECRET}\n").output
+    agent.remember("Tea is weighed in grams.")
+    for command in (
+        ["config"],
+        ["config", "get", "apiKey"],
+        ["status"],
+        ["collections", "export"],
+        ["global", "export"],
+    ):
+        shown += home.cli(*command).output + home.cli(*command, "--json").output
+    shown += agent.request("read_resource", "memory://status").contents[0].text + repr(settings.load())
+    assert "(set)" in shown and SECRET not in shown
+    assert home.holding(SECRET) == [settings.own_file()]
+
+
+@pytest.mark.parametrize("url", [f"http://me:{SECRET}@127.0.0.1:1/v1", f"http://127.0.0.1:1/v1?key={SECRET}"])
+def test_an_address_cannot_carry_a_secret(home, url):
+    refused = home.cli("config", "set", "baseUrl", url)
+    assert refused.exit_code == 1 and SECRET not in refused.output
+
+
+def test_a_mistyped_address_does_not_fall_back_to_deepseeks(monkeypatch):
+    settings.store({"provider": "deepseek-official", "apiKey": SECRET})
+    assert provider.endpoint(settings.load()) == "https://api.deepseek.com/chat/completions"
+    monkeypatch.setenv("DSH_MEMORY_BASE_URL", "127.0.0.1:1")
+    with pytest.raises(Invalid, match="baseUrl is not valid"):
+        provider.endpoint(settings.load())
+
+
+def test_another_servers_model_also_reviews_unless_one_is_named(home):
+    settings.store({"provider": "openai-compatible", "model": "llama"})
+    assert value(home, "reviewModel") == "llama"
+    settings.store({"reviewModel": "careful"})
+    assert value(home, "reviewModel") == "careful"
