@@ -8,7 +8,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ from dsh_memory_mcp.errors import Conflict, Invalid, StorageFailure
 Json = dict[str, Any]
 
 TEMPORARY = ".dsh-memory-*.tmp"
+_LOCKS: dict[Path, Any] = {}
 _RETRY_PAUSES = (0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
 
 
@@ -196,11 +196,11 @@ def reporting(action: str, path: Path) -> Iterator[None]:
         ) from error
 
 
-@cache
-def _locks(path: Path) -> tuple[threading.RLock, Any]:
+def _locks(path: Path) -> Any:
     from filelock import FileLock  # slow to import, and readers never need it
 
-    return threading.RLock(), FileLock(path, mode=0o600)
+    # Not functools.cache: it can hand two threads two pairs, and a thread would then wait for its own lock.
+    return _LOCKS.get(path) or _LOCKS.setdefault(path, (threading.RLock(), FileLock(path, mode=0o600)))
 
 
 @contextmanager
