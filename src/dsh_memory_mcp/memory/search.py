@@ -111,6 +111,9 @@ def search(
 def _rank(memory: Memory, parsed: query.Query, wanted: Filter, limit: int, workspace: bool) -> "list[Ranked]":
     from dsh_memory_mcp.search import ranking  # NumPy is slow to import
 
+    if not parsed.text.strip():
+        memory.notify("The query is blank, so nothing was searched. Give a question or some keywords.")
+        return []
     parsed = replace(parsed, vector=indexing.embed(memory, [parsed.text]))
 
     def rank(view: View) -> "list[Ranked]":

@@ -26,8 +26,6 @@ class Query:
 
 
 def parse(text: str, zone: tzinfo) -> Query:
-    if not text.strip():
-        raise Invalid("The query is blank. Give a question or some keywords.")
     if len(text) > MAX_CHARACTERS:
         raise Invalid(f"The query has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}. Shorten it.")
     text = files.printable(text)

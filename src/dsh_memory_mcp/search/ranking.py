@@ -1,5 +1,6 @@
 """From a query to its best items: gather candidates, add up their signals, and keep those that fit."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,11 +9,13 @@ from dsh_memory_mcp import clock
 from dsh_memory_mcp.search import lookup, signals, words
 from dsh_memory_mcp.search.database import Row
 from dsh_memory_mcp.search.query import Query
-from dsh_memory_mcp.search.signals import P
 from dsh_memory_mcp.search.vectors import Vectors
 from dsh_memory_mcp.search.view import View
 from dsh_memory_mcp.search.words import Terms
 
+_BY_WORDS = 150
+_BY_MEANING = 80
+_TURNS_WITH_NEIGHBOURS = 20
 _LINKED_FROM_BEST = 3
 _LINK_SHARE = 0.4
 _MAX_LINKS = 20
@@ -34,7 +37,7 @@ class Ranked:
     @property
     def score(self) -> float:
         """From 0 to 1."""
-        return round(float(np.tanh(self.strength)), 4)
+        return round(math.tanh(max(self.strength, 0)), 4)
 
 
 def rank(view: View, query: Query, vectors: Vectors, limit: int) -> list[Ranked]:
@@ -43,22 +46,14 @@ def rank(view: View, query: Query, vectors: Vectors, limit: int) -> list[Ranked]
     if not rows:
         return []
     closeness = None if query.vector is None else vectors.closeness(view, rows, query.vector)
-    columns = signals.measure(rows, query, terms, closeness)
-    strengths = sum(columns.values(), np.zeros(len(rows)))
-    evidence = strengths - columns["speaker"] - (0 if query.only_a_time else columns["date"])
-    if closeness is not None and not query.only_a_time and evidence.max() < P["floor"]:
-        return []
-    fits = evidence > (0 if closeness is None else P["cut"])
-    chosen = [index for index in np.argsort(-strengths) if fits[index]][: 3 * limit + 20]
+    measured = signals.measure(rows, query, terms, closeness)
+    strengths = np.sum(list(measured.signals.values()), axis=0)
+    chosen = [index for index in np.argsort(-strengths) if measured.fits[index]][: 3 * limit + 20]
     files = view.files_of(rows[index] for index in chosen)
-    hits = [
-        Ranked(
-            rows[index],
-            *files[rows[index]["file"]],
-            {name: float(column[index]) for name, column in columns.items() if column[index]},
-        )
-        for index in chosen
-    ]
+    hits = []
+    for index in chosen:
+        row, reasons = rows[index], {name: float(column[index]) for name, column in measured.signals.items()}
+        hits.append(Ranked(row, *files[row["file"]], {name: value for name, value in reasons.items() if value}))
     hits = _in_order(hits)
     hits = _in_order(hits + _linked(view, hits))
     return _newer_first(hits[: limit + 5], set(terms.known))[:limit]
@@ -66,10 +61,10 @@ def rank(view: View, query: Query, vectors: Vectors, limit: int) -> list[Ranked]
 
 def _candidates(view: View, query: Query, terms: Terms, vectors: Vectors, limit: int) -> list[Row]:
     def gather(within: View, share: float) -> tuple[list[Row], list[Row]]:
-        by_words = words.candidates(within, terms, int(share * max(P["nw"], 2 * limit)))
+        by_words = words.candidates(within, terms, int(share * max(_BY_WORDS, 2 * limit)))
         if query.vector is None:
             return by_words, []
-        return by_words, vectors.nearest(within, query.vector, int(share * max(P["nm"], 2 * limit)))
+        return by_words, vectors.nearest(within, query.vector, int(share * max(_BY_MEANING, 2 * limit)))
 
     lists = list(gather(view, 1))
     if query.period:
@@ -78,7 +73,7 @@ def _candidates(view: View, query: Query, terms: Terms, vectors: Vectors, limit:
         if query.only_a_time:
             lists.append(then.items("ORDER BY i.at DESC LIMIT :limit", limit=2 * limit))
     found = {row["id"]: row for rows in lists for row in rows}
-    turns = [row for rows in lists for row in rows[: P["seeds"]] if row["source"] == "dialog"]
+    turns = [row for rows in lists for row in rows[:_TURNS_WITH_NEIGHBOURS] if row["source"] == "dialog"]
     places = {(row["file"], row["position"] + offset) for row in turns for offset in (-1, 1, 2)}
     places -= {(row["file"], row["position"]) for row in found.values()}
     beside = (

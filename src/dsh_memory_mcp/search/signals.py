@@ -1,7 +1,7 @@
-"""The evidence for each candidate. Every signal is a column of numbers, and a score is their sum."""
+"""What speaks for each candidate. Every signal is a column of numbers, and a hit's strength is their sum."""
 
-import json
-import os
+import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,89 +15,100 @@ from dsh_memory_mcp.search.tokens import tokens
 from dsh_memory_mcp.search.words import Terms
 
 Column = NDArray[Any]
-P: Any = dict(  # noqa: C408
-    wm=1.0,
-    before=0.7,
-    before2=0.5,
-    after=0.4,
-    session=0.3,
-    mctx=0.3,
-    msess=0.0,
-    date=0.3,
-    speaker=0.1,
-    unknown=0.5,
-    floor=0.0,
-    cut=0.0,
-    nw=150,
-    nm=80,
-    seeds=20,
-    alpha=1.0,
-    slack=3,
-    mafter=0.0,
-) | json.loads(os.environ.get("P", "{}"))
+
+# Words count 1 where a text of average length holds each of the query's terms once.
+WEIGHTS = {"meaning": 1.3, "neighbours": 1.0, "session": 0.25, "date": 0.4, "speaker": 0.12, "question": -0.08}
+_LENT_BY_NEIGHBOUR = {-2: 0.45, -1: 0.75, 1: 0.45}
+_SITTING = 3_600_000  # facts stored within one hour are taken to come from one session
+_DAYS_TO_FADE = 3
+
+_WORDS_AS_EVIDENCE = 0.3
+_COVERAGE_ALONE = 0.45
+_FLOOR_OF_ONE, _FLOOR_GROWTH, _HIGHEST_FLOOR = 0.27, 0.02, 0.365
+_SHARE_OF_FLOOR = 0.6
 
 
-def measure(rows: list[Row], query: Query, terms: Terms, closeness: Column | None) -> dict[str, Column]:
-    context = _Context(rows)
-    by_term = words.scores(rows, terms)
-    asked = sum(terms.idf(term) * (1 if count else P["unknown"]) for term, count in terms.frequency.items()) or 1
-    asked = asked ** P["alpha"] * max(by_term.sum(axis=1).max(), 1e-9) ** (1 - P["alpha"])
-    by_term = by_term / asked
+@dataclass(frozen=True)
+class Measured:
+    signals: dict[str, Column]
+    fits: Column  # whether each candidate is worth showing
+
+
+def measure(rows: list[Row], query: Query, terms: Terms, closeness: Column | None) -> Measured:
+    by_term = words.scores(rows, terms) / terms.weight
     own = by_term.sum(axis=1)
-    # Context lends a turn only the terms that it lacks, so it never outweighs a text that holds them all.
-    lent = [
-        share * context.at(offset, by_term)
-        for offset, share in ((-2, P["before2"]), (-1, P["before"]), (1, P["after"]))
-    ]
-    near = np.maximum.reduce([by_term, *lent])
-    whole = np.maximum(near, P["session"] * context.best_in_file(by_term))
-    signals = {"words": own, "neighbours": near.sum(axis=1) - own, "session": (whole - near).sum(axis=1)}
+    in_context = _with_neighbours(rows, by_term)
+    signals = {"words": own, "neighbours": WEIGHTS["neighbours"] * (in_context.sum(axis=1) - own)}
     if closeness is not None:
         # Until a text has its vector, its words stand in for its meaning.
-        meaning = P["wm"] * np.where(np.isnan(closeness), np.minimum(own, 1) / 2, closeness).clip(0)
-        signals["meaning"] = meaning
-        signals["neighbours"] += P["mctx"] * (context.at(-1, meaning) - meaning).clip(0)
-        signals["session"] += P["msess"] * (context.best_in_file(meaning) - meaning).clip(0)
-    signals["date"] = P["date"] * _in_period(rows, query)
-    signals["speaker"] = P["speaker"] * _named_speaker(rows, query)
-    return signals
+        closeness = np.where(np.isnan(closeness), own.clip(max=1) / 2, closeness)
+        signals["meaning"] = WEIGHTS["meaning"] * closeness.clip(min=0)
+    itself = own + signals.get("meaning", 0)
+    unweighted = {
+        "session": _best_in_session(rows, itself) - itself,
+        "date": _in_period(rows, query),
+        "speaker": _by_named_speaker(rows, query),
+        "question": np.array([row["source"] == "dialog" and row["text"].endswith(("?", "？")) for row in rows]),
+    }
+    signals |= {name: WEIGHTS[name] * column for name, column in unweighted.items()}
+    if query.only_a_time:
+        return Measured(signals, (unweighted["date"] == 1) | (own > _COVERAGE_ALONE))
+    fits = in_context.any(axis=1) if closeness is None else _stands_out(by_term, in_context, terms, closeness)
+    return Measured(signals, fits)
 
 
-class _Context:
-    """Which candidates stand next to each other in a dialog."""
+def _stands_out(by_term: Column, in_context: Column, terms: Terms, closeness: Column) -> Column:
+    """Something is always nearest. Nothing fits unless the best candidate beats what chance would give."""
+    shares = np.array([terms.idf(term) for term in terms.known]) / terms.weight
+    coverage = (by_term > 0) @ shares
+    # The more candidates, the closer the best of them comes by chance.
+    floor = min(_FLOOR_OF_ONE + _FLOOR_GROWTH * math.log(len(closeness)), _HIGHEST_FLOOR)
+    if (closeness + _WORDS_AS_EVIDENCE * coverage).max() < floor and coverage.max() < _COVERAGE_ALONE:
+        return np.zeros(len(closeness), dtype=bool)
+    fits: Column = closeness + in_context.sum(axis=1) >= _SHARE_OF_FLOOR * floor
+    return fits
 
-    def __init__(self, rows: list[Row]) -> None:
-        self._places = [(row["file"], row["position"]) if row["source"] == "dialog" else None for row in rows]
-        self._index = {place: index for index, place in enumerate(self._places) if place}
-        alone = len(rows)
-        groups: dict[int, int] = {}
-        self._files = np.array(
-            [groups.setdefault(place[0], index) if place else index for index, place in enumerate(self._places)]
-        )
-        self._alone = alone
 
-    def at(self, offset: int, values: Column) -> Column:
-        """The values of each turn's neighbour, or zero where that is no candidate."""
-        indexes = [self._index.get((place[0], place[1] + offset), -1) if place else -1 for place in self._places]
-        return np.concatenate([values, np.zeros_like(values[:1])])[indexes]
+def _with_neighbours(rows: list[Row], by_term: Column) -> Column:
+    """A turn borrows only the terms that it lacks, so context never outweighs a text that holds them all."""
+    turns = {(row["file"], row["position"]): index for index, row in enumerate(rows) if row["source"] == "dialog"}
+    best = by_term.copy()
+    for offset, share in _LENT_BY_NEIGHBOUR.items():
+        pairs = [
+            (index, turns[place])
+            for (file, position), index in turns.items()
+            if (place := (file, position + offset)) in turns
+        ]
+        if pairs:
+            borrowers, lenders = np.array(pairs).T
+            best[borrowers] = np.maximum(best[borrowers], share * by_term[lenders])
+    return best
 
-    def best_in_file(self, values: Column) -> Column:
-        best = np.zeros_like(values)
-        np.maximum.at(best, self._files, values)
-        return best.take(self._files, axis=0)
+
+def _best_in_session(rows: list[Row], strengths: Column) -> Column:
+    def session(row: Row) -> tuple[str, int]:
+        if row["source"] == "fact":
+            return "fact", row["at"] // _SITTING
+        return row["source"], row["file" if row["source"] == "dialog" else "id"]
+
+    firsts: dict[tuple[str, int], int] = {}
+    sessions = np.array([firsts.setdefault(session(row), index) for index, row in enumerate(rows)])
+    best = np.zeros(len(rows))
+    np.maximum.at(best, sessions, strengths)
+    return best.take(sessions)
 
 
 def _in_period(rows: list[Row], query: Query) -> Column:
-    """1 inside the period, fading after it: people tell of a thing some days later."""
+    """1 inside the period, and fading after it: people tell of a thing some days later."""
     if not query.period:
         return np.zeros(len(rows))
     times = np.array([row["at"] for row in rows])
-    late = (times - query.period.end + 1).clip(0) / clock.DAY
-    nearness: Column = np.where(late > 0, 0.7 * np.exp(-late / P["slack"]), 1)
+    days_late = (times - query.period.end + 1).clip(min=0) / clock.DAY
+    nearness: Column = np.where(days_late > 0, 0.7 * np.exp(-days_late / _DAYS_TO_FADE), 1)
     return np.where(times < query.period.start, 0, nearness)
 
 
-def _named_speaker(rows: list[Row], query: Query) -> Column:
+def _by_named_speaker(rows: list[Row], query: Query) -> Column:
     speakers = {row["title"] for row in rows if row["source"] == "dialog"} - {"user", "assistant"}
     named = {speaker for speaker in speakers if set(tokens(speaker)) & set(query.tokens)}
-    return np.array([row["source"] == "dialog" and row["title"] in named for row in rows], dtype=float)
+    return np.array([row["source"] == "dialog" and row["title"] in named for row in rows])

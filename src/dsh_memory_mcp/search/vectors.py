@@ -1,6 +1,7 @@
 """Meaning: computing the vectors that items wait for, and finding the nearest."""
 
 import json
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from dsh_memory_mcp.search.view import View
 _BATCH = 64
 _BATCH_CHARACTERS = 4000  # a query may have to wait for one batch
 _SHORTLIST = 400
+_BLANDNESS_DISCOUNT = 0.6
 
 
 class Vectors:
@@ -71,19 +73,24 @@ class Vectors:
 
     def closeness(self, view: View, rows: list[Row], query: NDArray[Any]) -> NDArray[Any]:
         """By row: 1 for the same meaning, about 0 for an unrelated text, NaN where there is no vector yet."""
-        stored = self.of(view, rows)
-        unrelated = self.embedder.description["unrelated"]
-        closeness: NDArray[Any] = (stored @ query - unrelated) / (1 - unrelated)
+        stored, unrelated = self.of(view, rows), self.embedder.description["unrelated"]
+        # A text near the model's centre, such as one averaged with many cues, is close to every query.
+        blandness = stored @ self._centre - self._centre @ self._centre
+        closeness: NDArray[Any] = (stored @ query - _BLANDNESS_DISCOUNT * blandness - unrelated) / (1 - unrelated)
         return closeness
 
     def of(self, view: View, rows: list[Row]) -> NDArray[Any]:
         query = "SELECT meaning, data FROM vectors WHERE meaning IN (SELECT value FROM json_each(:meanings))"
         data = {meaning: vector for meaning, vector in view.query(query, meanings=[row["meaning"] for row in rows])}  # noqa: C416
         found = [row["meaning"] in data for row in rows]
-        vectors = np.full((len(rows), len(self.embedder.description["centre"])), np.nan, dtype=np.float32)
+        vectors = np.full((len(rows), len(self._centre)), np.nan, dtype=np.float32)
         if data:
             vectors[found] = _unpacked([data[row["meaning"]] for row in rows if row["meaning"] in data])
         return vectors
+
+    @cached_property
+    def _centre(self) -> NDArray[np.float32]:
+        return np.array(self.embedder.description["centre"], dtype=np.float32)
 
     def _current(self, db: Connection) -> "_Sketch":
         epoch = database.epoch(db)
@@ -98,7 +105,7 @@ class Vectors:
 
     def _bits(self, vectors: NDArray[Any]) -> NDArray[np.uint64]:
         """Which side of the model's centre each dimension lies on. One column a vector, for fast counting."""
-        sides = vectors > np.array(self.embedder.description["centre"], dtype=np.float32)
+        sides = vectors > self._centre
         padded = np.pad(sides, ((0, 0), (0, -sides.shape[1] % 64)))
         return np.packbits(padded, axis=1).view(np.uint64).T
 

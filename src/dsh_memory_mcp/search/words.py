@@ -11,8 +11,8 @@ from rank_bm25 import BM25Okapi
 from dsh_memory_mcp.search.database import Row
 from dsh_memory_mcp.search.view import View
 
-K1 = 1.2
-B = 0.4
+K1 = 0.8
+B = 0.3
 _MAX_TERMS = 64
 
 
@@ -37,6 +37,11 @@ class Terms:
     @property
     def known(self) -> list[str]:
         return [term for term, count in self.frequency.items() if count]
+
+    @property
+    def weight(self) -> float:
+        """Of the whole query. Unknown terms count, so that a match on a small part of it stays weak."""
+        return sum(map(self.idf, self.frequency)) or 1.0
 
     def idf(self, term: str) -> float:
         """Positive even in a store of one, where FTS5's own weight collapses."""

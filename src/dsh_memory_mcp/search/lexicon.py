@@ -1,0 +1,35 @@
+"""The word lists behind the tokens."""
+
+STOP_WORDS = frozenset(
+    """
+    a about after again all also am an and any are aren as at be because been before being both but by can could
+    couldn did didn do does doesn doing don during each for from had has hasn have haven having he her here hers him
+    his how i if in into is isn it its just me might more most my no nor not of on or other our ours own same she
+    should shouldn so some such than that the their theirs them then there these they this those through to too until
+    us very was wasn we were weren what when where which while who whom whose why will with would wouldn you your yours
+    的 了 是 在 和 与 或 及 吗 呢 吧 啊 呀 么 我 你 他 她 它 这 那 有 也 都 就 还 又 要 会 能 把 被 给 让 对
+    从 到 为 等 个 的话 这里 那里
+    不 很 着 过 得 地 之 其 而 该 哪 谁 啥 咋 我们 你们 他们 咱们 这个 那个 这些 那些 这样 那样 一个 一下 什么 怎么 怎样
+    如何 为什么 为何 怎么办 怎么样 哪个 哪些 哪里 哪儿 多少 是否 是不是 能不能 有没有 要不要 可以 应该 需要
+    请问 以及 还是
+    """.split()  # noqa: SIM905
+)
+
+# A question asks "when did we choose", and its answer says "we chose". A stemmer cannot connect these.
+IRREGULAR = {
+    form: entry.split("/")[0]
+    for entry in """
+    become/became begin/began/begun break/broke/broken bring/brought build/built buy/bought catch/caught
+    child/children choose/chose/chosen come/came deal/dealt draw/drew/drawn drink/drank/drunk drive/drove/driven
+    eat/ate/eaten fall/fell/fallen feed/fed feel/felt fight/fought find/found fly/flew/flown forbid/forbade/forbidden
+    forget/forgot/forgotten freeze/froze/frozen get/got/gotten give/gave/given go/went/gone/goes grow/grew/grown
+    hang/hung hear/heard hide/hid/hidden hold/held index/indices keep/kept know/knew/known lead/led learn/learnt
+    lend/lent lose/lost make/made man/men mean/meant meet/met override/overrode/overridden
+    overwrite/overwrote/overwritten pay/paid rebuild/rebuilt rewrite/rewrote/rewritten ride/rode/ridden run/ran
+    say/said see/saw/seen seek/sought sell/sold send/sent show/shown sing/sang/sung sit/sat sleep/slept
+    speak/spoke/spoken spend/spent stand/stood steal/stole/stolen stick/stuck swim/swam take/took/taken teach/taught
+    tell/told think/thought throw/threw/thrown understand/understood wake/woke/woken wear/wore/worn win/won
+    woman/women write/wrote/written
+    """.split()  # noqa: SIM905
+    for form in entry.split("/")[1:]
+}
