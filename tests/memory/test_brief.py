@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from dsh_memory_mcp.memory import Memory, brief
+from dsh_memory_mcp.memory import Memory, reminders
 from tests.clients.sessions import ClaudeCode
 from tests.support import FACT_FILE, fact
 
@@ -68,7 +68,7 @@ def test_most_reminders_are_the_labelled_fact_and_unrelated_prompts_get_almost_n
     told = [
         (question["evidence"], ids[stored.fact.entry])
         for question in TEAM["questions"]
-        for stored in brief.for_prompt(memory, question["text"] + padding, set()).rules
+        for stored in reminders.for_prompt(memory, question["text"] + padding, set()).rules
     ]
 
     right = sum(fact_id in evidence for evidence, fact_id in told)

@@ -33,7 +33,6 @@ class _NeverFailing(click.Command):
 def hook(client: str | None, env: tuple[tuple[str, str], ...], deadline: float) -> None:
     """Answer a client's hook: JSON on stdin, JSON on stdout. Always exits with 0."""
     os.environ.update({name: value for name, value in env if name.startswith("DSH_")})
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # starting its threads takes longer than the search
     # Unbuffered: Python aborts at exit if a thread still waits inside the buffer.
     outcome = hooks.run(lambda: getattr(sys.stdin.buffer, "raw", sys.stdin.buffer).read(), client, deadline)
     if outcome.stdout:

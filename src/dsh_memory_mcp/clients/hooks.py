@@ -15,7 +15,7 @@ from dsh_memory_mcp.dialog.turns import Turn
 from dsh_memory_mcp.errors import Failure
 from dsh_memory_mcp.jobs import dream, schedule, triggers
 from dsh_memory_mcp.jobs.session_state import SessionState
-from dsh_memory_mcp.memory import Memory, brief, capture
+from dsh_memory_mcp.memory import Memory, brief, capture, reminders
 
 _NOT_READY = "The user's standing rules could not be read in time. Call recall without a query to get them."
 _LAST_TURNS = 50
@@ -102,7 +102,7 @@ class _Hook:
         request = triggers.prompt_arrived(self.memory, self.event.session, prompt)
         self._say(request)
         try:
-            reminder = brief.for_prompt(self.memory, prompt, self._heard)
+            reminder = reminders.for_prompt(self.memory, prompt, self._heard)
             self._say(reminder.text, request)
             if reminder.rules:
                 self._state.update(heard=sorted(self._heard | {each.fact.id for each in reminder.rules}))
