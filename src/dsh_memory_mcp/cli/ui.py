@@ -1,0 +1,30 @@
+"""`lmemory ui`: open the web panel."""
+
+import threading
+import webbrowser
+
+import click
+
+from dsh_memory_mcp import home
+from dsh_memory_mcp.cli.console import failing_cleanly, show
+
+
+@click.command()
+@click.option("--project", metavar="DIR", help="The project to show first, if not the current folder.")
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="The port, if not a free one.")
+@click.option("--no-open", is_flag=True, help="Only print the link.")
+def ui(project: str | None, port: int, no_open: bool) -> None:
+    """Open the web panel, on this machine only."""
+    from dsh_memory_mcp import web  # `lmemory help` needs none of these
+    from dsh_memory_mcp.panel.app import application
+    from dsh_memory_mcp.panel.gate import Keys
+
+    with failing_cleanly():
+        root = home.project_of(project or ".")
+        listener = web.listen("127.0.0.1", port)
+    keys, entrance = Keys(), f"{web.address(listener)}/?token="
+    show(entrance + keys.token)
+    show("Whoever has this link can read and change your memory. Press Ctrl+C to stop.", err=True)
+    if not no_open:  # in a thread, because a text browser would not return
+        threading.Thread(target=webbrowser.open, args=[f"{entrance}{keys.launch_token}"], daemon=True).start()
+    web.run(application(keys, root), listener)

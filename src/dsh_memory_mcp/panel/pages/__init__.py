@@ -1,0 +1,1 @@
+"""One module for each page. Importing one registers its routes."""

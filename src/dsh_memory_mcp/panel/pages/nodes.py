@@ -1,0 +1,25 @@
+"""Nodes: the running processes and their model calls, and the recall team."""
+
+from starlette.responses import Response
+
+from dsh_memory_mcp.jobs import team
+from dsh_memory_mcp.jobs.provider import nodes
+from dsh_memory_mcp.panel.visit import Visit, action, page
+
+
+@page("/nodes")
+def listing(visit: Visit) -> Response:
+    memory = visit.memory
+    return visit.render("nodes.html", processes=nodes.listing(memory), labels=nodes.LABELS, team=team.status(memory))
+
+
+@action("start", "/nodes")
+def start(visit: Visit) -> Response:
+    team.switch(visit.memory, True)
+    return visit.done(visit.say("Saved."))
+
+
+@action("stop", "/nodes")
+def stop(visit: Visit) -> Response:
+    team.switch(visit.memory, False)
+    return visit.done(visit.say("Saved."))

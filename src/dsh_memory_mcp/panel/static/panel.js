@@ -1,0 +1,69 @@
+// Conveniences only: every page works without them.
+
+const menu = document.querySelector(".menu");
+
+document.addEventListener("keydown", (event) => {
+  const search = document.querySelector("input[type=search]");
+  if (event.key === "/" && search && !event.target.matches("input, textarea, select")) {
+    event.preventDefault();
+    search.focus();
+  } else if (event.key === "Escape" && menu.open) {
+    menu.open = false;
+    menu.querySelector("summary").focus();
+  }
+});
+
+document.addEventListener("click", (event) => {
+  if (!menu.contains(event.target)) menu.open = false;
+});
+
+// A model call takes a while and costs money, so a second click must not start another.
+document.addEventListener("submit", (event) => {
+  if (event.target.querySelector("[aria-busy]")) event.preventDefault();
+  else if (event.target.method === "post") event.submitter?.setAttribute("aria-busy", "true");
+});
+
+window.addEventListener("pageshow", () => {
+  for (const button of document.querySelectorAll("[aria-busy]")) button.removeAttribute("aria-busy");
+});
+
+// A calendar is one stop for Tab, and the arrow keys move among its days.
+function gatherDays() {
+  for (const calendar of document.querySelectorAll(".calendar")) {
+    for (const day of [...calendar.querySelectorAll("a")].slice(0, -1)) day.tabIndex = -1;
+  }
+}
+
+document.addEventListener("keydown", (event) => {
+  const step = { ArrowUp: -1, ArrowDown: 1, ArrowLeft: -7, ArrowRight: 7 }[event.key];
+  const cells = [...(event.target.closest(".calendar")?.querySelectorAll("a, i") ?? [])];
+  if (!step || !cells.length || event.altKey || event.metaKey) return;
+  event.preventDefault();
+  let index = cells.indexOf(event.target) + step;
+  while (cells[index]?.matches("i")) index += Math.sign(step);
+  if (cells[index]) {
+    event.target.tabIndex = -1;
+    cells[index].tabIndex = 0;
+    cells[index].focus();
+  }
+});
+
+gatherDays();
+
+const live = document.querySelector("[data-refresh]");
+
+async function refresh() {
+  const isInUse = () => live.contains(document.activeElement) || live.querySelector("details[open]");
+  if (!document.hidden && !isInUse()) {
+    const html = await fetch(location.href).then((reply) => reply.text(), () => "");
+    const fresh = new DOMParser().parseFromString(html, "text/html").querySelector("[data-refresh]");
+    live.classList.toggle("behind", !fresh);
+    if (fresh && !isInUse()) {
+      live.replaceChildren(...fresh.childNodes);
+      gatherDays();
+    }
+  }
+  setTimeout(refresh, live.dataset.refresh * 1000);
+}
+
+if (live) setTimeout(refresh, live.dataset.refresh * 1000);

@@ -1,0 +1,350 @@
+"""Each page's main job, done in Chromium on the panel that `lmemory ui` serves."""
+
+import json
+import re
+import shutil
+import subprocess
+import threading
+from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from dsh_memory_mcp import clock, settings
+from tests.fake_provider import provider_fixture  # noqa: F401
+from tests.support import fact
+
+pytestmark = pytest.mark.browser
+expect.set_options(timeout=30_000)
+
+SECTIONS = ("Memory", "Notes", "Status", "Collections", "Nodes", "Global", "Settings")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    on_path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=on_path) as browser:
+        yield browser
+
+
+@pytest.fixture
+def link():
+    """Start the panel when a test asks for its link, so that it gets the test's environment."""
+    with ExitStack() as stack:
+
+        def start():
+            command = ["lmemory", "ui", "--no-open"]
+            process = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
+            stack.callback(process.terminate)
+            return process.stdout.readline().strip()
+
+        yield start
+
+
+@pytest.fixture
+def page(browser):
+    """No test may end with a script error or a breach of the content security policy."""
+    complaints = []
+    with browser.new_context(locale="en-US") as context:
+        page = context.new_page()
+        page.on("pageerror", lambda error: complaints.append(error))
+        page.on("console", lambda message: "Content Security Policy" in message.text and complaints.append(message))
+        yield page
+    assert complaints == []
+
+
+@pytest.fixture
+def neighbour():
+    """Another program's server on the same host. It serves `html`, and records what browsers send it."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            server.heard.append(str(self.headers))
+            self.send_response(200)
+            self.send_header("Content-Type", "text/html")
+            self.end_headers()
+            self.wfile.write(server.html.encode())
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.heard, server.html, server.url = [], "Hello", f"http://127.0.0.1:{server.server_port}/"
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def follow(page, name):
+    with page.expect_navigation():
+        page.get_by_role("link", name=name, exact=isinstance(name, str)).first.click()
+
+
+def press(page, name):
+    with page.expect_navigation() as navigation:
+        page.get_by_role("button", name=name, exact=True).first.click()
+    return navigation.value
+
+
+def enter(page, link, section):
+    page.goto(link())
+    follow(page, section)
+
+
+def test_the_token_is_needed_and_leaves_the_address_bar(page, link):
+    address = link()
+    entrance, token = address.split("?token=")
+    for wrong in (entrance, f"{entrance}?token={token[::-1]}"):
+        assert page.goto(wrong).status == 403
+        expect(page.get_by_text("The token is missing")).to_be_visible()
+
+    page.goto(address)
+    expect(page.get_by_role("heading", name="Memory")).to_be_visible()
+    assert token not in page.url + page.content() and page.evaluate("document.cookie") == ""
+
+    page.context.clear_cookies()
+    assert page.reload().status == 403
+
+
+def test_a_page_on_another_port_gets_no_cookie_and_changes_nothing(home, page, link, neighbour):
+    home.write("digest/a.md", f"See [the neighbour]({neighbour.url}). ![]({neighbour.url}pixel)")
+    enter(page, link, "Notes")
+    base = page.url.removesuffix("/notes")
+    follow(page, "a")
+    assert neighbour.heard == []
+    with page.context.expect_page() as opened:
+        page.get_by_role("link", name="the neighbour").click()
+    expect(opened.value.get_by_text("Hello")).to_be_visible()
+    assert not re.search("cookie|lmemory|" + base.rpartition("/")[2], "".join(neighbour.heard), re.IGNORECASE)
+
+    fields = {"action": "save", "recallTopK": "1", "was.recallTopK": "10"}
+    inputs = "".join(f'<input name="{name}" value="{value}">' for name, value in fields.items())
+    neighbour.html = f'<form method="post" action="{base}/settings">{inputs}<button>Go</button></form>'
+    page.goto(neighbour.url)
+    assert press(page, "Go").status == 403
+    expect(page.get_by_text("another site's Origin")).to_be_visible()
+    assert settings.load().recall_top_k == 10
+
+
+def test_a_fact_is_found_edited_deleted_and_restored(home, page, link, agent):
+    home.write_facts(fact("Redis 的连接经常超时", type="rules"), fact("Redis evicts carts."), fact("Tea is green."))
+    enter(page, link, "Memory")
+    page.get_by_role("searchbox").fill("redis")
+    page.get_by_text("Filters").click()
+    page.get_by_label("Type").select_option("rules")
+    press(page, "Search")
+    follow(page, "Table")
+    expect(page.locator("tbody tr")).to_have_text([re.compile("Redis 的连接经常超时")])
+
+    follow(page, "Redis 的连接经常超时")
+    page.get_by_label("Text").fill("Redis 的连接\n<b>不再</b>超时")
+    press(page, "Save")
+    assert agent.recall("超时") == ["Redis 的连接\n<b>不再</b>超时"]
+    expect(page.locator("del")).to_have_text("entry: Redis 的连接经常超时")
+
+    press(page, "Delete")
+    assert agent.recall("超时") == []
+    press(page, "Restore the version before")
+    assert agent.recall("超时") == ["Redis 的连接\n<b>不再</b>超时"]
+
+
+def test_saving_one_field_leaves_the_others_exactly_as_they_were(home, page, link):
+    row = fact("\n  Indented\r\nand ended.\n", scope="two\nlines")
+    home.write_facts(row)
+    enter(page, link, re.compile("Indented"))
+    page.get_by_label("Cues").fill("layout")
+    press(page, "Save")
+    lines = [line for file in home.facts.glob("*.remember.jsonl") for line in file.read_bytes().splitlines()]
+    assert list(map(json.loads, lines)) == [row | {"cues": "layout"}]
+
+
+def test_a_review_fix_is_applied(home, page, link, agent):
+    home.write_facts(fact("Run the migrations before the server."), fact("Run the migrations before the server!"))
+    enter(page, link, "Review")
+    press(page, "Run review")
+    press(page, "Apply fix")
+    expect(page.get_by_text("No open findings")).to_be_visible()
+    assert len(agent.recall("migrations")) == 1
+
+
+def test_a_note_shows_its_kind_and_leads_on_by_links_and_backlinks(home, page, link):
+    home.write("digest/wiki/cache.md", "---\nname: 缓存\nkind: conflict\n---\n\n**Carts** expire. See [[release]].\n")
+    home.write("digest/procedure/release.md", "Tag, then publish.")
+    enter(page, link, "Notes")
+    follow(page, "conflict")
+    expect(page.locator("main .entry")).to_have_text(["缓存"])
+    follow(page, "缓存")
+    expect(page.locator("article .kind")).to_have_text("conflict")
+    expect(page.locator("article strong")).to_have_text("Carts")
+    follow(page, "release")
+    expect(page.get_by_text("Tag, then publish.")).to_be_visible()
+    page.get_by_role("navigation", name="Backlinks").get_by_role("link").click()
+    expect(page.get_by_role("heading", name="缓存")).to_be_visible()
+
+
+def test_status_colours_a_day_by_its_strongest_kind_and_opens_it(home, page, link):
+    home.report("config", "set", "dreamTimeZone", "UTC")
+    then = datetime.now(UTC) - timedelta(days=3)
+    day = then.date().isoformat()
+    for kind in ("notable", "user-declared", "normal"):
+        home.write(f"digest/{kind}.md", f"---\nname: A {kind} note\nupdated: {day}\nkind: {kind}\n---\nText.\n")
+    home.write_facts(fact("Just now.", createdAt=clock.now(), domain="Glossary"))
+    call = {"ts": clock.to_ms(then), "label": "recall", "inputTokens": 1_000_000, "outputTokens": 0}
+    home.write_rows(home.facts / "usage.jsonl", [call])
+    cost = home.report("usage")["total"]["costYuan"]
+
+    enter(page, link, "Status")
+    expect(page.get_by_text(f"1,000,000 tokens · ¥{cost:.2f}")).to_be_visible()
+    expect(page.get_by_role("link", name="Glossary × 1")).to_be_visible()
+    expect(page.get_by_role("group", name="Usage, 12 weeks").get_by_role("link")).to_have_count(1)
+    heatmap = page.get_by_role("group", name="The last 26 weeks")
+    expect(heatmap.locator("div")).to_have_count(26)
+    purple = page.locator(".kind.user-declared").evaluate("key => getComputedStyle(key, '::before').backgroundColor")
+    expect(heatmap.get_by_role("link", name=day)).to_have_css("background-color", purple)
+
+    heatmap.get_by_role("link").last.press("ArrowUp")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", name=day)).to_be_visible()
+    expect(page.get_by_role("link", name=re.compile("^A .* note$"))).to_have_count(3)
+    expect(page.get_by_role("cell", name="1,000,000")).to_be_visible()
+
+
+def test_a_collection_is_added_exported_forgotten_and_imported(home, page, link, agent):
+    other = home.add_project("other")
+    home.write_rows(other / ".dsh/lmemory/2026-08-14.lessons.remember.jsonl", [fact("Walrus.", layer="project")])
+    enter(page, link, "Collections")
+    page.get_by_label("Path of a repository").fill(str(other))
+    press(page, "Add")
+    assert len(agent.search("walrus", all_projects=True)) == 1
+    press(page, "Export")
+    press(page, "Forget")
+    assert agent.search("walrus", all_projects=True) == []
+
+    page.get_by_label("Path of the pack").fill(str(next((home.path / "dsh-memory-exports").iterdir())))
+    page.get_by_label("Projects that have moved").fill(f"{other}={home.project}")
+    press(page, "Preview")
+    assert agent.recall("walrus") == []
+    press(page, "Import")
+    assert agent.recall("walrus") == ["Walrus."]
+
+
+def test_nodes_switches_the_team_and_shows_a_new_process_unasked(home, provider, page, link):
+    page.clock.install()
+    enter(page, link, "Nodes")
+    press(page, "Start the team")
+    assert settings.load().model_jobs == ("recall",)
+    press(page, "Stop the team")
+    assert settings.load().model_jobs == ()
+
+    job = {"running": 0, "calls": 1, "lastAt": 1, "lastDurationMs": 1, "lastOk": False, "lastError": "no balance"}
+    row = {"formatVersion": 1, "pid": 7, "startedAt": 1, "cwd": "", "lastSeenAt": clock.now(), "teams": []}
+    nodes = dict.fromkeys(("recall", "extract", "review"), job)
+    home.write_rows(home.facts / "runtime" / "7-1.json", [row | {"nodes": nodes}])
+    page.clock.fast_forward(5000)
+    expect(page.get_by_role("region", name="Process 7", exact=True)).to_contain_text("no balance")
+
+
+@pytest.mark.parametrize("source", ["document", "other layers"])
+def test_global_candidates_are_written_only_once_confirmed(home, provider, page, link, source):
+    entry = "Back up a database before changing its schema."
+    offer = {"type": "rules", "domain": "RedLines", "scope": "databases", "entry": entry, "verdict": "pass"}
+    provider.answer({"candidates": [offer]})
+    home.write_facts(fact("We lost the orders table once."))
+    enter(page, link, "Global")
+    if source == "document":
+        page.get_by_label("Extract from a document").set_input_files(home.write(home.path / "a.txt", "先备份。\r\n"))
+        press(page, "Extract")
+    else:
+        follow(page, "Estimate the cost")
+        assert provider.requests == []
+        press(page, "Ask the model")
+    expect(page.get_by_text(entry)).to_be_visible()
+    assert not (home.facts / "global").exists()
+
+    calls = len(provider.requests)
+    press(page, "Write these facts")
+    expect(page.get_by_role("link", name=entry)).to_be_visible()
+    assert len(provider.requests) == calls
+
+
+def test_a_global_fact_is_written_exported_and_imported(home, page, link):
+    entry = "Never force-push a shared branch."
+    enter(page, link, "Global")
+    page.get_by_label("Write one yourself").fill(entry)
+    press(page, "Add")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Export").click()
+    shutil.rmtree(home.facts / "global")
+    page.get_by_label("Import a global export").set_input_files(download.value.path())
+    press(page, "Import")
+    expect(page.get_by_role("status")).to_contain_text("Imported: 1.")
+    expect(page.get_by_role("link", name=entry)).to_be_visible()
+
+
+def test_settings_stores_only_what_was_changed(home, page, link):
+    enter(page, link, "Settings")
+    page.get_by_label("capture", exact=True).uncheck()
+    page.get_by_label("captureExclude").fill(f"{home.path / 'a, b'}\n{home.project}")
+    page.get_by_label("dream", exact=True).check()
+    page.get_by_label("apiKey").fill("made-up-key-7391")
+    expect(page.get_by_label("semantic")).to_be_disabled()
+    press(page, "Save")
+    assert json.loads(settings.own_file().read_bytes()) == {
+        "capture": False,
+        "captureExclude": [str(home.path / "a, b"), str(home.project)],
+        "modelJobs": ["dream"],
+        "apiKey": "made-up-key-7391",
+    }
+    assert "made-up-key" not in page.content()
+
+
+def test_language_and_theme_follow_the_switches(page, link):
+    def background():
+        return page.evaluate("getComputedStyle(document.body).backgroundColor")
+
+    enter(page, link, "Notes")
+    light = background()
+    page.emulate_media(color_scheme="dark")
+    assert background() != light
+    press(page, "Light")
+    press(page, "中文")
+    assert background() == light
+    expect(page.get_by_role("heading", name="笔记")).to_be_visible()
+
+
+def test_a_fact_can_be_changed_by_keyboard_alone(home, page, link, agent):
+    def tab_to(target):
+        for _ in range(30):
+            page.keyboard.press("Tab")
+            if target.evaluate("element => element === document.activeElement"):
+                return
+        raise AssertionError("Tab never got there")
+
+    def confirm():
+        with page.expect_navigation():
+            page.keyboard.press("Enter")
+
+    home.write_facts(fact("Tea is green."), fact("Carts expire."))
+    page.goto(link())
+    page.keyboard.type("/tea")
+    confirm()
+    tab_to(page.locator("main .entry"))
+    confirm()
+    tab_to(page.get_by_role("textbox", name="Scope"))
+    page.keyboard.type("kitchen")
+    confirm()
+    assert agent.recall("tea", scope="kitchen") == ["Tea is green."]
+
+
+def test_every_page_fits_a_phone_and_loads_nothing_from_elsewhere(home, page, link):
+    home.copy_samples()
+    home.report("config", "set", "language", "en")
+    home.write_facts(fact("W" * 300, scope="W" * 300, createdAt=clock.now()))
+    requested = []
+    page.on("request", lambda request: requested.append(request.url))
+    page.set_viewport_size({"width": 360, "height": 740})
+    address = link()
+    page.goto(address)
+    for name in (*SECTIONS, "Memory", "Table", "W" * 237 + "...", "History", "Review", "Notes", "Kestrel Freight"):
+        follow(page, name)
+        assert page.evaluate("document.documentElement.scrollWidth") == 360, name
+    assert all(url.startswith(address.partition("?")[0]) for url in requested)
