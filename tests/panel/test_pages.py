@@ -16,6 +16,7 @@ from dsh_memory_mcp.panel.app import application
 from dsh_memory_mcp.panel.gate import Keys
 from dsh_memory_mcp.panel.pages.settings import GROUPS
 from dsh_memory_mcp.panel.visit import ACTIONS, PAGES
+from tests.fake_provider import provider_fixture  # noqa: F401
 from tests.support import fact, turn
 
 ORIGIN = "http://127.0.0.1:7000"
@@ -205,6 +206,15 @@ def test_a_global_fact_passes_the_gate_when_edited(home, panel):
     page = panel.get("/fact", id=fact_id)
     refusal = panel.post(f"/fact?id={fact_id}", "save", edit(page, entry="Short.") | {"seen": first(page, "seen")}, 400)
     assert "20 to 300 characters" in refusal
+
+
+def test_confirming_writes_the_candidates_of_that_page_and_not_of_a_later_one(home, panel, provider):
+    texts = ["Back up before a migration.", "Never force-push a shared branch."]
+    offer = {"type": "rules", "domain": "RedLines", "scope": "any", "verdict": "pass"}
+    provider.answer(*({"candidates": [offer | {"entry": text}]} for text in texts))
+    home.write_facts(fact("We lost the orders table once."))
+    earlier, _ = (panel.post("/global", "promote", {}) for _ in texts)
+    assert entries(panel.post("/global", "confirm", {"staged": first(earlier, "staged")})) == texts[:1]
 
 
 def test_a_note_links_to_what_exists_and_reaches_nothing_outside(home, panel):

@@ -1,5 +1,6 @@
 """The panel as a web application."""
 
+import mimetypes
 from pathlib import Path
 
 from anyio import to_thread
@@ -33,6 +34,7 @@ _YEAR_SECONDS = 365 * 86_400
 
 def application(keys: Keys, project: Path | None) -> ASGIApp:
     site = Site(keys.base, project)
+    mimetypes.add_type("text/javascript", ".js")  # the Windows registry may call it plain text, which would not run
 
     async def endpoint(request: Request) -> Response:
         path = f"/{request.path_params['path']}"

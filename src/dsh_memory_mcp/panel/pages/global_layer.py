@@ -1,6 +1,8 @@
 """Global: the facts that hold everywhere, and the ways to add to them."""
 
 import base64
+import secrets
+from dataclasses import replace
 
 from starlette.responses import Response
 
@@ -54,7 +56,7 @@ def promote(visit: Visit) -> Response:
 def confirm(visit: Visit) -> Response:
     document = base64.b64decode(visit.sent("source"))
     source = _from_document(visit, document) if document else global_candidates.from_other_layers(visit.memory)
-    written = global_candidates.confirm(visit.memory, source, staged_only=True)
+    written = global_candidates.confirm(visit.memory, replace(source, name=visit.sent("staged")), staged_only=True)
     message = visit.say("Written: {wrote}. Already stored: {skipped}.", wrote=written.wrote, skipped=written.skipped)
     return visit.done(message, visit.url("/global"))
 
@@ -65,5 +67,6 @@ def _from_document(visit: Visit, document: bytes) -> Source:
 
 def _preview(visit: Visit, source: Source, document: bytes = b"") -> Response:
     """The page carries the document back, because confirming checks that the candidates are of that source."""
-    offered = global_candidates.preview(visit.memory, source)
-    return visit.render("candidates.html", offered=offered, source=base64.b64encode(document).decode())
+    staged = f"panel {secrets.token_hex(8)}"  # its own name, so that no later preview can change what it confirms
+    offered = global_candidates.preview(visit.memory, replace(source, name=staged))
+    return visit.render("candidates.html", offered=offered, staged=staged, source=base64.b64encode(document).decode())

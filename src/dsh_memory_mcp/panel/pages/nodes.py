@@ -9,8 +9,9 @@ from dsh_memory_mcp.panel.visit import Visit, action, page
 
 @page("/nodes")
 def listing(visit: Visit) -> Response:
-    memory = visit.memory
-    return visit.render("nodes.html", processes=nodes.listing(memory), labels=nodes.LABELS, team=team.status(memory))
+    # Sizing the team reads every fact, which is too much for the page's refresh every few seconds.
+    size = None if "x-refresh" in visit.request.headers else team.status(visit.memory)
+    return visit.render("nodes.html", processes=nodes.listing(visit.memory), labels=nodes.LABELS, team=size)
 
 
 @action("start", "/nodes")

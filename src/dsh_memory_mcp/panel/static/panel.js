@@ -55,7 +55,8 @@ const live = document.querySelector("[data-refresh]");
 async function refresh() {
   const isInUse = () => live.contains(document.activeElement) || live.querySelector("details[open]");
   if (!document.hidden && !isInUse()) {
-    const html = await fetch(location.href).then((reply) => reply.text(), () => "");
+    const request = fetch(location.href, { headers: { "X-Refresh": "1" } });
+    const html = await request.then((reply) => reply.text()).catch(() => "");
     const fresh = new DOMParser().parseFromString(html, "text/html").querySelector("[data-refresh]");
     live.classList.toggle("behind", !fresh);
     if (fresh && !isInUse()) {
