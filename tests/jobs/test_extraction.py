@@ -127,6 +127,15 @@ def test_what_the_user_says_is_compared_with_similar_facts(home, agent, provider
     assert ("seems to replace" in str(reply.get("notices"))) == (verdict == "change")
 
 
+@pytest.mark.parametrize(("verdict", "count"), [("repeat", 1), ("new", 2)])
+def test_what_the_assistant_rewords_is_compared_with_what_recall_finds(home, agent, provider, verdict, count):
+    home.write_facts(fact("A stale lock file breaks the build."))
+    reworded = proposal("Regenerate the lock file whenever dependencies moved, or CI goes red.", turn=2)
+    provider.answer(finding(lessons=[reworded], verdict=verdict))
+    home.report("extract")
+    assert len(stored(agent)) == count
+
+
 def test_bad_proposals_are_named_and_the_rest_kept(home, agent, provider):
     bad = [proposal(domain="Gossip"), proposal(scope=" "), proposal(" "), proposal(turn=9), proposal("x" * 301)]
     provider.answer(finding(lessons=[*bad, proposal("Set API_TOKEN=abcd1234efgh first.")]))

@@ -40,6 +40,17 @@ def test_without_a_model_pairs_are_found_and_settled_on_request(home, agent, old
     assert "no open finding" in home.cli("review", "--apply", 1).output
 
 
+def test_a_translation_is_a_finding_and_a_shared_topic_is_not(home, semantic):
+    home.write_facts(
+        fact("注释只解释为什么这样做，不复述代码；待办事项必须附上工单号。"),
+        fact("负责人希望汇报先说结论再列依据，用中文写，不要客套话和表情符号。"),
+        fact("Run the tests before every commit."),
+        fact("每次提交之前运行测试。"),
+    )
+    (found,) = home.report("review")["findings"]
+    assert "每次提交之前运行测试。" in found["entries"].values() and found["fix"] is None
+
+
 def test_only_entry_points_that_are_surely_missing_are_reported(home, agent):
     (home.project / "app.py").touch()
     sound = ["app.py", "app.py:12", "app.py#L3", "app.py::main", "https://example.invalid/a", "src/**/*.py", "-"]

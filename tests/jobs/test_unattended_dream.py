@@ -58,6 +58,12 @@ def test_an_existing_note_is_added_to_and_its_kind_only_rises(home, provider):
     )
 
 
+def test_a_new_note_is_never_a_conflict(home, provider):
+    provider.answer(writing(kind="conflict", reason="unsure"))
+    home.report("dream")
+    assert "conflict" not in text_of(home) and "> red" not in text_of(home)
+
+
 def test_a_projects_dialog_reaches_no_shared_note_and_no_other_project(home, agent, provider):
     other = home.add_project("other")
     home.write(NOTE, "Freight goes by kestrel.\n")

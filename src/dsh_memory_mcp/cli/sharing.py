@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from dsh_memory_mcp.cli.console import Command, Report, reports
+from dsh_memory_mcp.cli.console import Command, Report, progress_bars, reports
 from dsh_memory_mcp.cli.finding import fact_data, fact_line
 from dsh_memory_mcp.cli.model_jobs import review_options, review_report, skipped_lines
 from dsh_memory_mcp.facts import exports
@@ -124,7 +124,10 @@ def review_global(memory: Memory, local: bool, numbers: tuple[int, ...]) -> Repo
 @click.argument("target", type=_PATH, required=False, metavar="[FILE|DIR]")
 @reports
 def export_global(memory: Memory, target: Path | None) -> Report:
-    """Write the global facts to one file, by default in ~/dsh-memory-exports."""
+    """Write the global facts to one file.
+
+    By default it goes to ~/dsh-memory-exports.
+    """
     path = global_layer.export_to(memory, target)
     return Report({"path": path}, f"Exported to {path}")
 
@@ -190,7 +193,8 @@ def import_collections(memory: Memory, pack: Path, moves: tuple[str, ...], dry_r
     pairs = [move.partition("=")[::2] for move in moves]
     if not all(map(all, pairs)):
         raise click.UsageError("--map takes OLD=NEW, as in --map /home/me/shop=/Users/me/shop.")
-    done = collections.import_pack(memory, pack, dict(pairs), dry_run=dry_run)
+    with progress_bars() as progress:
+        done = collections.import_pack(memory, pack, dict(pairs), dry_run=dry_run, progress=progress)
     lines = [
         f"{each.root} -> {each.into}: {_imported(each.result, dry_run)}" if each.into else f"{each.root}: left out"
         for each in done

@@ -14,6 +14,7 @@ from dsh_memory_mcp.facts.folders import Folder
 from dsh_memory_mcp.memory import global_layer
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.memory.global_layer import Imported
+from dsh_memory_mcp.search.indexer import Progress
 
 _PARENTS = (".dsh", ".agents")
 
@@ -75,7 +76,12 @@ def export(memory: Memory, out: Path | None = None, roots: Sequence[str] = ()) -
 
 
 def import_pack(
-    memory: Memory, pack: Path, moved: Mapping[str, str] | None = None, *, dry_run: bool = False
+    memory: Memory,
+    pack: Path,
+    moved: Mapping[str, str] | None = None,
+    *,
+    dry_run: bool = False,
+    progress: Progress | None = None,
 ) -> list[Unpacked]:
     """Add a pack's facts to their layers. `moved` says where a project lies now: old path to new path, or to "user"."""
     roots = exports.read_pack(pack, memory.zone)
@@ -84,7 +90,7 @@ def import_pack(
         listed = ", ".join(root.root for root in roots)
         raise NotFound(f"The pack has no folder {min(unknown)}; nothing was imported. It has: {listed}.")
     targets = [_target(memory, root, places) for root in roots]  # all are checked before the first write
-    return [_unpack(memory, root, target, dry_run) for root, target in zip(roots, targets, strict=True)]
+    return [_unpack(memory, root, target, dry_run, progress) for root, target in zip(roots, targets, strict=True)]
 
 
 def _known(memory: Memory) -> list[Folder]:
@@ -166,7 +172,9 @@ def _target(memory: Memory, root: PackedRoot, places: dict[str, str]) -> Path | 
     return None if any(fact.layer == "project" for fact in root.facts) else "user"
 
 
-def _unpack(memory: Memory, root: PackedRoot, target: Path | str | None, dry_run: bool) -> Unpacked:
+def _unpack(
+    memory: Memory, root: PackedRoot, target: Path | str | None, dry_run: bool, progress: Progress | None
+) -> Unpacked:
     memory.report(root.problems)
     result = Imported()
     if target is None:
@@ -177,6 +185,6 @@ def _unpack(memory: Memory, root: PackedRoot, target: Path | str | None, dry_run
         replace(fact, layer="project" if project else "global" if fact.layer == "global" else "user")
         for fact in root.facts
     ]
-    global_layer.adopt(replace(memory, project=project), incoming, result, dry_run=dry_run)
+    global_layer.adopt(replace(memory, project=project), incoming, result, dry_run=dry_run, progress=progress)
     all_global = {fact.layer for fact in incoming} == {"global"}
     return Unpacked(root.root, "global" if all_global else str(target), result)

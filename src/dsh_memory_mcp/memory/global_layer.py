@@ -9,6 +9,7 @@ from dsh_memory_mcp.facts import exports, record
 from dsh_memory_mcp.facts.record import Fact
 from dsh_memory_mcp.memory import facts
 from dsh_memory_mcp.memory.access import Memory
+from dsh_memory_mcp.search.indexer import Progress
 from dsh_memory_mcp.search.view import Filter, StoredFact
 
 MIN_ENTRY, MAX_ENTRY = 20, 300
@@ -84,12 +85,16 @@ def import_export(memory: Memory, data: bytes, *, dry_run: bool = False) -> Impo
     return result
 
 
-def adopt(memory: Memory, incoming: list[Fact], result: Imported, *, dry_run: bool = False) -> None:
+def adopt(
+    memory: Memory, incoming: list[Fact], result: Imported, *, dry_run: bool = False, progress: Progress | None = None
+) -> None:
     """Store facts of any layer from elsewhere under their own ids. A taken id or a repeated text is a duplicate."""
     memory = memory.with_keywords_only()  # no one reads what each resembles, and indexing makes the vectors
     stored = [each.fact for each in facts.find(memory)[0]]
     ids, texts = {fact.id for fact in stored}, {(fact.layer, fact.entry) for fact in stored}
-    for fact in incoming:
+    for done, fact in enumerate(incoming):
+        if progress:
+            progress("facts", done, len(incoming))
         try:
             fact = gated(memory, fact) if fact.layer == "global" else fact
         except Invalid as error:

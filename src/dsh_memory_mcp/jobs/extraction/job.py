@@ -15,10 +15,12 @@ from dsh_memory_mcp.jobs.extraction import proposals, window
 from dsh_memory_mcp.jobs.extraction.window import Said, Window
 from dsh_memory_mcp.jobs.provider import ProviderFailure, client
 from dsh_memory_mcp.jobs.provider.wire import Question, one_of
-from dsh_memory_mcp.memory import Memory, facts, notes
+from dsh_memory_mcp.jobs.review.local import worded_alike
+from dsh_memory_mcp.memory import Memory, facts, notes, search
 from dsh_memory_mcp.notes import workspace
 
 _MAX_FACTS = 20  # from one call
+_RECALLED = 3
 _QUEUE_SECONDS = 900
 _VERDICTS = ("repeat", "change", "new")
 
@@ -93,16 +95,19 @@ def _consider(memory: Memory, turns: Window, proposal: proposals.Proposal, resul
 
 
 def _require_news(memory: Memory, fact: Fact, source: Said) -> None:
-    """What resembles a stored fact gets in only if the user said it, and it corrects that fact or adds to it."""
-    alike = [each.fact for each in facts.similar(memory, fact)]
-    if not alike:
-        return
-    echo = source.role != "user" or any(_bare(other.entry) == _bare(fact.entry) for other in alike)
-    verdict = "repeat" if echo else _compare(memory, fact, alike)
+    """Refuse an echo of memory. Wording settles the plain cases; only the model can tell a rewording from news."""
+    # Recall also finds what an agent would have been given, and so may be repeating in its own words.
+    found = facts.similar(memory, fact) + search.recall(memory, fact.entry, limit=_RECALLED)
+    alike = list(dict.fromkeys(each.fact for each in found))
+    for other in alike:
+        if _bare(other.entry) == _bare(fact.entry) or (source.role != "user" and worded_alike(fact, other)):
+            raise Invalid(f"It repeats {other.id}.")
+    verdict = _compare(memory, fact, alike) if alike else "new"
+    ids = " or ".join(other.id for other in alike)
     if verdict == "repeat":
-        raise Invalid(f"It repeats {alike[0].id}.")
+        raise Invalid(f"It repeats {ids}.")
     if verdict == "change":
-        memory.notify(f"{fact.id} seems to replace {alike[0].id}. Both are kept; `lmemory review` settles it.")
+        memory.notify(f"{fact.id} seems to replace {ids}. Nothing was deleted; `lmemory review` settles it.")
 
 
 def _compare(memory: Memory, fact: Fact, alike: list[Fact]) -> str:

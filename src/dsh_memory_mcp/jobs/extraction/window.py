@@ -11,7 +11,7 @@ from dsh_memory_mcp.facts import record
 from dsh_memory_mcp.jobs import packing, staging
 from dsh_memory_mcp.memory import Memory
 
-_MIN_CHARACTERS = 40
+_MIN_BYTES = 40  # not characters: a whole rule fits in a dozen Chinese ones
 _MAX_TURN = 8000
 # The brief and the hooks cite a fact by its id, so such a line is memory coming back.
 _QUOTES_MEMORY = re.compile(rf"(?m)^.*\b{record.ID.pattern}\b.*$")
@@ -47,7 +47,7 @@ def unread(memory: Memory, path: str) -> list[Window]:
     return [
         Window(fact_type, project, part)
         for (fact_type, project), turns in new.items()
-        if sum(packing.size(f"{said.role}: {said.text}") for said in turns) >= _MIN_CHARACTERS
+        if sum(packing.size(f"{said.role}: {said.text}") for said in turns) >= _MIN_BYTES
         for part in packing.in_nodes(memory, turns, lambda said: packing.size(vars(said)))
     ]
 

@@ -23,7 +23,8 @@ def endpoint(settings: Settings) -> str:
     if not settings.provider:
         raise Invalid(
             "This needs a model, and no provider is set; nothing was sent. Run `lmemory config set provider "
-            "deepseek-official` (or openai-compatible, with baseUrl and model)."
+            "deepseek-official` (or openai-compatible, with baseUrl and model). Without one, an agent can still dream, "
+            "extract and review, through the server's prompts."
         )
     # Falling back to a default address would send memory, and the key, somewhere that the user did not name.
     if any("baseUrl" in problem.reason for problem in settings.problems):

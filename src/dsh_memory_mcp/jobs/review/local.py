@@ -14,6 +14,7 @@ from dsh_memory_mcp.search.view import Filter
 
 _NEWEST_COMPARED = 1000
 _SAME_SENTENCE = 0.6  # the share of common words from which a difference is a changed value, not a rewording
+_SAME_MEANING = 0.75  # below this, facts that merely share a topic drown the real duplicates
 # Search drops these words as too common, yet each turns a sentence round.
 _NEGATION = re.compile(r"(?i)\b(?:not?|never|cannot|avoid|without)\b|n['’]t\b|[不勿没]|(?<![区分特级类识])别|禁止")
 _ORDER = re.compile(r"(?i)\b(?:before|after)\b|[前后]")
@@ -29,6 +30,12 @@ def findings(memory: Memory, reviewed: list[Fact]) -> list[Finding]:
     return [_of_pair(newer, older) for newer, older in _pairs(memory, reviewed)] + missing
 
 
+def worded_alike(one: Fact, other: Fact) -> bool:
+    from dsh_memory_mcp.search.similarity import overlap  # NumPy is slow to import
+
+    return overlap(set(tokens(one.entry)), set(tokens(other.entry))) >= _SAME_SENTENCE
+
+
 def _pairs(memory: Memory, reviewed: list[Fact]) -> list[tuple[Fact, Fact]]:
     if len(reviewed) > _NEWEST_COMPARED:
         memory.notify(
@@ -42,16 +49,14 @@ def _pairs(memory: Memory, reviewed: list[Fact]) -> list[tuple[Fact, Fact]]:
         (fact, other.fact) if age[fact] < age[other.fact] else (other.fact, fact)
         for fact in reviewed[:_NEWEST_COMPARED]
         for other in facts.similar(memory, fact, wanted)
-        if other.fact in age
+        if other.fact in age and (worded_alike(fact, other.fact) or (other.score or 0) >= _SAME_MEANING)
     )
     return list(dict.fromkeys(pairs))
 
 
 def _of_pair(newer: Fact, older: Fact) -> Finding:
-    from dsh_memory_mcp.search.similarity import overlap  # NumPy is slow to import
-
     new, old = set(tokens(newer.entry)), set(tokens(older.entry))
-    if overlap(new, old) < _SAME_SENTENCE:
+    if not worded_alike(newer, older):
         return finding.about(newer, [older], "duplicate", "They are close in meaning; compare them.", "update")
     if _sense(newer.entry) != _sense(older.entry) or (new - old and old - new):
         note = "They are worded alike but differ in a detail, so the newer may replace the older."

@@ -92,9 +92,10 @@ def _write(share: _Share, draft: _Draft) -> str:
     memory = share.memory
     if not draft.text.strip():
         raise Invalid("It is blank.")
-    kind = draft.kind if draft.kind in KINDS else "normal"
     with files.write_lock():
         path, old = _place(share, draft)
+        # A new note has nothing to be in conflict with.
+        kind = draft.kind if draft.kind in KINDS and (old or draft.kind != "conflict") else "normal"
         if not (old and draft.text.strip() in old.body.replace("\r\n", "\n")):
             notes.write(
                 memory,

@@ -10,6 +10,7 @@ from dsh_memory_mcp.jobs import dream, provider, schedule, unattended_dream
 from dsh_memory_mcp.jobs.provider import ProviderFailure
 from dsh_memory_mcp.jobs.unattended_dream import consolidation, cues
 from dsh_memory_mcp.memory import Memory, notes
+from dsh_memory_mcp.notes import workspace
 from dsh_memory_mcp.search.view import Filter
 
 _MAX_ROUNDS = 10  # for one project in one run, which bounds what a large import costs in a night
@@ -82,7 +83,10 @@ def _projects(memory: Memory) -> list[Path | None]:
 
 def _consolidate(memory: Memory, result: Dreamt) -> None:
     for _ in range(_MAX_ROUNDS):
-        begun = dream.begin(replace(memory, notices=[]))  # its notices speak to an agent
+        begun = dream.begin(as_agent := replace(memory, notices=[]))
+        # Its other notices tell an agent what to do next.
+        for skipped_file in (notice for notice in as_agent.notices if notice.startswith(("daily/", workspace.DIALOG))):
+            memory.notify(skipped_file)
         result.notes = list(dict.fromkeys(result.notes + consolidation.write_notes(memory, begun.material)))
         result.sources += len(begun.material)
         dream.finish(memory)
