@@ -2,5 +2,6 @@ import pytest
 
 
 @pytest.fixture(autouse=True)
-def no_ambient_clients(monkeypatch):
-    monkeypatch.delenv("GEMINI_CLI_HOME", raising=False)
+def no_ambient_locations(monkeypatch):
+    for variable in ("GEMINI_CLI_HOME", "HF_HOME"):
+        monkeypatch.delenv(variable, raising=False)

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from tests.clients.sessions import ClaudeCode, Codex, dialog, said
-from tests.support import fact
+from tests.support import fact, git
 
 
 @pytest.mark.parametrize("client", [ClaudeCode, Codex])
@@ -106,6 +106,17 @@ def test_an_excluded_project_is_not_captured_and_others_are(home):
 
     assert home.report("import")["excluded"] == 2
     assert said(home) == ["Public.", "Done."]
+
+
+def test_a_worktree_of_an_excluded_project_is_excluded_too(home):
+    git(home.project, "commit", "--allow-empty", "-m", "Start")
+    git(home.project, "worktree", "add", home.path / "elsewhere")
+    home.cli("config", "set", "captureExclude", home.project)
+
+    ClaudeCode(home, home.path / "elsewhere").turn("Private.")
+
+    assert home.report("import")["turns"] == 0
+    assert said(home) == []
 
 
 def test_what_was_said_while_capture_was_off_is_not_fetched_later(home):

@@ -27,7 +27,10 @@ def homeless(home, connect, monkeypatch):
 
 
 def test_an_exchange_is_stored_once_and_gives_one_hit(home, agent):
-    exchange = {"user": "Where do carts live?", "assistant": "In Valkey, since March."}
+    exchange = {
+        "user": "Where do carts live?",
+        "assistant": "See [[carts]] <!-- a comment -->: in Valkey, and " + "so on " * 40,
+    }
 
     assert agent.call("memory_capture", **exchange)["captured"] == 2
     assert agent.call("memory_capture", **exchange)["captured"] == 0

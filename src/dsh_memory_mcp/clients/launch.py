@@ -19,13 +19,13 @@ def server() -> str:
     return str(_program("dsh-memory-mcp"))
 
 
-def environment() -> dict[str, str]:
-    given = {name: os.environ.get(name, "").strip() for name in _LOCATIONS}
+def environment(names: tuple[str, ...] = (*_LOCATIONS, "HF_HOME")) -> dict[str, str]:
+    given = {name: os.environ.get(name, "").strip() for name in names}
     return {name: str(Path(folder).expanduser().absolute()) for name, folder in given.items() if folder}
 
 
 def hook(client: Client) -> str:
-    variables = [word for pair in environment().items() for word in ("--env", *pair)]
+    variables = [word for pair in environment(_LOCATIONS).items() for word in ("--env", *pair)]
     words = [str(_program("lmemory")), "hook", client.name, *variables]
     return for_windows(words, client) if sys.platform == "win32" else shlex.join(words)
 

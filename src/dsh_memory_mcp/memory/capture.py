@@ -96,9 +96,15 @@ def is_excluded(memory: Memory, folder: str | None) -> bool:
     if not (folder and memory.settings.capture_exclude):
         return False
     # Without regard to case: on macOS and Windows both spellings name one folder.
-    path = Path(os.path.realpath(folder).casefold())
+    paths = [Path(os.path.realpath(each).casefold()) for each in (folder, _git_folder(Path(folder)))]
     excluded = (home.project_mark(each) or each for each in memory.settings.capture_exclude)
-    return any(path.is_relative_to(each.casefold()) for each in excluded)
+    return any(path.is_relative_to(each.casefold()) for each in excluded for path in paths)
+
+
+def _git_folder(folder: Path) -> Path:
+    """Clients make worktrees far from their repository, and those are the same project to whoever excluded it."""
+    pointer = files.read(folder / ".git") if (folder / ".git").is_file() else None
+    return folder / os.fsdecode(pointer or b"").removeprefix("gitdir:").strip()
 
 
 def _digest(*parts: str | None) -> str:

@@ -23,8 +23,8 @@ class Excerpt:
 
     @property
     def line(self) -> str:
-        # What was said must not end the block, hide the page's rest or become a link.
-        inert = re.sub(r"(?<=<)(?=!--)|(?<=--)(?=>)|(?<=\[)(?=\[)", r"\\", excerpts.excerpt(self.text[:2000]))
+        # What was said must not end the block or become a link. Look-alikes keep the length, and so the gist.
+        inert = excerpts.excerpt(self.text[:2000]).replace("<!--", "‹!--").replace("-->", "--›").replace("[[", "［［")
         return f"- {self.time} **{self.role}**: {inert}"
 
 
