@@ -63,6 +63,8 @@ BY_PLACE = [
     ("  JWT_SECRET: §\n", "opensesame"),
     ("password      = §", "hunter22"),
     ("Secret: password: §", "hunter22"),
+    ('credentials: "user=app password=§"', "swordfish"),
+    ("credentials: {token:§}", NOISE),
     ("**Password:** §", "Summer-2026"),
     ("The staging password is §.", "Hunter2!x"),
     ("the token is `§`", NOISE),

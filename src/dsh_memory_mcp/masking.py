@@ -37,7 +37,8 @@ _VAGUE = r"key|credentials?|auth|\bsig|signature"  # these often name what is no
 _NAMED = (
     rf"(?i)(?:(?P<password>{_PASSWORD})|{_SECRET}|(?P<vague>{_VAGUE}))(?:_(?:base|prod|dev|test|live|\d\d?))?"
     r"""(?:\\?["'`]\]?|\*\*)?"""
-    r"(?P<sign>[ \t]{0,20}+(?::=|=>|(?:: str )?=(?!=)|[:：](?!:))(?:\*\*)?[ \t]{0,20}+| (?:is|was):? | ?[是为][:： ]?| )"
+    r"(?P<sign>[ \t]{0,20}+(?::=|=>|(?:: str )?=(?!=)|[:：](?!:))(?:\*\*)?[ \t]{0,20}+"
+    r"| (?:is|was):? | ?[是为][:： ]?| )"
     rf"(?![\w-]{{0,30}}(?:{_PASSWORD}|{_SECRET})[:=])"
     r"""(?:(?P<quote>\\"|["'`“])(?P<quoted>(?<=\\")[^"\n]*?(?=\\")|(?<=")(?:\\.|[^"\\\n])*+(?=")"""
     r"""|(?<=')[^'\n]*+(?=')|(?<=`)[^`\n]*+(?=`)|(?<=“)[^“”\n]*+(?=”))"""
@@ -86,11 +87,17 @@ def _secrets(text: str) -> Iterator[tuple[int, int]]:
         for match in re.finditer(place, text):
             if not re.fullmatch(_REFERENCE, match["value"][:_JUDGED]):
                 yield match.span("value")
-    for match in re.finditer(_NAMED, text):
+    yield from _named_secrets(text, 0, len(text), depth=2)
+
+
+def _named_secrets(text: str, start: int, end: int, depth: int) -> Iterator[tuple[int, int]]:
+    for match in re.compile(_NAMED).finditer(text, start, end):
         group = "quoted" if match["quote"] else "bare"
         value = match[group] if match["quote"] else match[group].rstrip(".,;)]}")
         if len(value) >= 4 and _is_secret(match, value[:_JUDGED]):
             yield match.start(group), match.start(group) + len(value)
+        elif depth:  # a value that is no secret may hold one
+            yield from _named_secrets(text, *match.span(group), depth - 1)
 
 
 def _is_secret(match: re.Match[str], value: str) -> bool:

@@ -36,7 +36,7 @@ def cut(lines: list[str], first_number: int) -> list[Chunk]:
         if start in headings:
             heading, open_chunk = headings[start], False
         for first, last, text in _pieces(lines, start, stop):
-            found = links.targets("\n".join(line for n, line in enumerate(text.split("\n"), first) if n not in code))
+            found = _links_outside_code(text, first, code) if "[[" in text else []
             first, last = first + first_number, last + first_number
             if open_chunk and first > (chunk := chunks[-1]).end:
                 joined = chunk.text + "\n" * (first - chunk.end) + text
@@ -59,6 +59,10 @@ def slices(text: str) -> Iterator[str]:
         yield text[start:stop]
         start = stop
     yield text[start:]
+
+
+def _links_outside_code(text: str, first: int, code: set[int]) -> list[str]:
+    return links.targets("\n".join(line for index, line in enumerate(text.split("\n"), first) if index not in code))
 
 
 def _structure(lines: list[str]) -> tuple[dict[int, str], set[int]]:

@@ -9,6 +9,7 @@ from dsh_memory_mcp.errors import Invalid
 MAX_BYTES = 64 * 1024
 _MAX_DEPTH = 20
 _KEY_LINE = re.compile(r"""["']?(\w[\w .-]{0,99}?)["']?[ \t]*:(.*)""", re.DOTALL)
+_NOT_IN_YAML = re.compile(r"[\x7f-\x9f\ufffe\uffff]")
 _NEEDS_QUOTES = re.compile(r"""^[-?:,\[\]{}#&*!|>'"%@`]|: | #|:$|^(?:true|false|yes|no|null|~|)$""", re.IGNORECASE)
 
 
@@ -110,5 +111,6 @@ def _unquoted(value: str) -> str:
 
 def _quoted(value: str) -> str:
     one_line = " ".join(filter(None, map(str.strip, value.splitlines())))
-    plain = one_line.isprintable() and not _NEEDS_QUOTES.search(one_line)
-    return one_line if plain else json.dumps(one_line, ensure_ascii=False)
+    if one_line.isprintable() and not _NEEDS_QUOTES.search(one_line):
+        return one_line
+    return _NOT_IN_YAML.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(one_line, ensure_ascii=False))

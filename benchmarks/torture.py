@@ -1,0 +1,45 @@
+"""The long torture run, in a throwaway home. The test suite runs the same code briefly."""
+
+import argparse
+import os
+import shutil
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from tests.reliability.torture import Torture
+from tests.support import Home
+
+MAX_SMALL_DISK = 256 * 1024 * 1024
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--writers", type=int, default=8)
+    parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--small-disk", metavar="DIR", help="a file system of up to 256 MiB, which is filled at times")
+    options = parser.parse_args()
+    if options.small_disk and shutil.disk_usage(options.small_disk).total > MAX_SMALL_DISK:
+        parser.error(f"{options.small_disk} is on a disk of over 256 MiB. Mount a small tmpfs there.")
+
+    with tempfile.TemporaryDirectory(dir=options.small_disk) as folder:
+        path = Path(folder).resolve() / "home"
+        for name in [name for name in os.environ if name.startswith("DSH_")]:
+            del os.environ[name]
+        os.environ.update(HOME=str(path), USERPROFILE=str(path), DSH_MEMORY_SEMANTIC="off")
+        home, started = Home(path), time.monotonic()
+        fill_disk = bool(options.small_disk)
+        counts = Torture(
+            home, writers=options.writers, kills=options.kills, seed=options.seed, fill_disk=fill_disk
+        ).run()
+    for name, count in sorted(counts.items()):
+        print(f"{count:>7,}  {name}")
+    print(f"Nothing was lost, half written or left behind, in {time.monotonic() - started:.0f} s.")
+
+
+if __name__ == "__main__":
+    main()

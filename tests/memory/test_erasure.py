@@ -1,0 +1,189 @@
+"""Erasure leaves no trace in any file of ours, and names the files that are not ours to change."""
+
+import os
+
+import pytest
+
+from dsh_memory_mcp import files
+from dsh_memory_mcp import home as places
+from dsh_memory_mcp.errors import StorageFailure
+from dsh_memory_mcp.search.index import Index
+from tests.support import FACT_FILE, fact, jsonl, turn
+
+TEXT = 'The "quokka" | 袋鼠 bites.'
+
+
+def traces(home):
+    """The index keeps a word without the letters that it shares with the one before, so look for a word's end."""
+    return home.holding("okka") + home.holding("袋鼠")
+
+
+def notices(reply):
+    return " ".join(reply.get("notices", []))
+
+
+@pytest.mark.parametrize("layer", ["user", "project"])
+def test_forget_leaves_nothing_in_files_tables_history_index_or_log(home, agent, layer):
+    home.write_facts(*(fact(f"other fact {number}") for number in range(300)))
+    fact_id = agent.remember("An earlier quokka.", layer=layer, cues="quokka care", scope="quokkas")["id"]
+    agent.call("memory-update", id=fact_id, entry=TEXT)
+    agent.call("memory-update", id=fact_id, scope="zoo")
+    assert agent.recall("quokka") == [TEXT]
+    files.replace(places.drafts() / "review.json", TEXT.encode())
+    (home.dsh / "cache" / "index-0-of-another-model.sqlite").write_bytes(TEXT.encode())
+
+    forgotten = agent.call("forget", entry=TEXT)
+
+    assert (forgotten["ids"], notices(forgotten)) == ([fact_id], "")
+    assert traces(home) == []
+    assert agent.call("memory-find")["total"] == 300
+
+
+def test_forget_clears_what_waits_for_a_vector_and_search_by_meaning(home, agent, semantic):
+    agent.remember(TEXT)
+    assert agent.recall("Which marsupial bites?") == [TEXT]
+
+    agent.call("forget", entry=TEXT)
+
+    assert traces(home) == agent.recall("Which marsupial bites?") == []
+
+
+def test_forget_reaches_a_deleted_fact_even_after_its_project_was_renamed(home, agent, monkeypatch):
+    fact_id = agent.remember(TEXT, layer="project")["id"]
+    agent.call("memory-delete", id=fact_id)
+    monkeypatch.chdir(home.path)
+    monkeypatch.chdir(home.project.rename(home.path / "renamed"))
+
+    assert agent.call("forget", entry=TEXT)["ids"] == [fact_id]
+    assert traces(home) == []
+
+
+def test_forgetting_an_earlier_wording_keeps_the_fact_and_its_other_versions(home, agent):
+    fact_id = agent.remember("first")["id"]
+    for entry in (TEXT, "third"):
+        agent.call("memory-update", id=fact_id, entry=entry)
+
+    assert "stays" in notices(agent.call("forget", entry=TEXT))
+
+    assert traces(home) == []
+    assert agent.recall("third") == ["third"]
+    assert len(home.report("history")["versions"]) == 1
+
+
+@pytest.mark.parametrize("by_hand", ["emptied", "deleted"])
+def test_forget_cleans_the_table_and_catalog_of_a_fact_removed_by_hand(home, agent, by_hand):
+    agent.remember(TEXT)
+    agent.recall("quokka")
+    (path,) = home.facts.glob("*.jsonl")
+    path.unlink() if by_hand == "deleted" else path.write_bytes(b"")
+
+    agent.call("forget", entry=TEXT)
+
+    assert traces(home) == []
+
+
+def test_forget_erases_a_secret_given_as_it_was_typed(home, agent):
+    typed = "quokka PASSWORD=" + "hunter22"
+    home.write_facts(fact(typed))
+    agent.remember(typed)
+
+    assert agent.call("forget", entry=typed)["removed"] == 2
+    assert traces(home) == []
+
+
+def test_forget_names_every_other_file_that_holds_the_text(home, agent):
+    agent.remember(TEXT)
+    elsewhere = agent.remember(TEXT, layer="project", project=str(home.add_project("blog")))["jsonlPath"]
+    home.write("digest/a.md", f"---\nvisibility: private\n---\nWe know: {TEXT}")
+    home.write("digest/latin.md", b"\xe9 " + TEXT.encode())
+    home.write("digest/b.md", TEXT)
+    agent.call("memory_write", path="digest/b.md", content="x", version=agent.call("memory_read", path="b")["version"])
+    home.write_rows("session/dialog/s.jsonl", [turn(TEXT)])
+    broken = home.write(home.facts / FACT_FILE, jsonl([fact(TEXT)])[:-3])
+    copy = home.write_rows(home.facts / "2026-08-14.lessons.remember (1).jsonl", [fact(TEXT)])
+
+    said = notices(agent.call("forget", entry=TEXT))
+
+    named = ["digest/a.md", "digest/latin.md", "history of digest/b.md", "dialog/s.jsonl", broken, copy, elsewhere]
+    assert [name for name in named if str(name) not in said] == []
+    assert home.holding("okka").count(broken) == 1
+
+
+def test_only_a_person_erases_a_global_fact(home, agent):
+    home.write_rows(home.facts / "global" / FACT_FILE, [fact(TEXT, layer="global")])
+
+    assert "Only a person" in notices(agent.call("forget", entry=TEXT))
+    assert agent.recall("quokka") == [TEXT]
+    home.report("erase", "--fact", TEXT, "--confirm")
+    assert traces(home) == []
+
+
+def test_an_index_that_cannot_be_compacted_is_deleted(home, agent, monkeypatch):
+    def no_room(*_):
+        raise StorageFailure("database or disk is full")
+
+    agent.remember(TEXT)
+    monkeypatch.setattr(Index, "purge", no_room)
+
+    assert agent.call("forget", entry=TEXT)["removed"] == 1
+    assert traces(home) == []
+
+
+@pytest.mark.parametrize("name", ["digest/café.md", "digest/link.md"])
+def test_erasing_a_note_takes_its_history_along_however_it_is_named(home, agent, name):
+    note = home.write("digest/cafe\u0301.md", "---\nname: quokka\n---\n# 袋鼠\n[[quokka]]")
+    note.with_name("link.md").symlink_to(note)
+    version = agent.call("memory_read", path=name)["version"]
+    agent.call("memory_write", path="digest/café.md", content=TEXT, version=version)
+    assert agent.search("quokka")
+
+    home.report("erase", name, "--confirm")
+
+    assert traces(home) == []
+    assert os.listdir(home.dsh / "memory-mcp" / "history") == []  # noqa: PTH208
+
+
+@pytest.mark.parametrize("said", [TEXT, f"See [[a]] and <!-- b --> about the quokka. {'袋鼠 ' * 80}", "🍵" * 70 + TEXT])
+def test_erasing_a_dialog_takes_its_excerpts_along(home, agent, said):
+    path = agent.call("memory_capture", user=said, assistant="Noted.", session="one")["path"]
+    agent.call("memory_capture", user="The wombat stays.", session="two")
+    (page,) = (each.relative_to(home.notes).as_posix() for each in home.notes.glob("daily/*/*.md"))
+    version = agent.call("memory_read", path=page)["version"]
+    agent.call("memory_write", path=page, content="By hand.", mode="replace", version=version)
+    assert agent.search("quokka")
+
+    home.report("erase", path, "--confirm")
+
+    assert traces(home) == []
+    assert all(kept in (home.notes / page).read_text("utf-8") for kept in ("wombat", "By hand."))
+
+
+def test_erasing_a_projects_dialog_leaves_every_other_turn(home, agent):
+    blog = str(home.add_project("blog"))
+    agent.call("memory_capture", user=TEXT, assistant="Noted.", session="shared")
+    agent.call("memory_capture", user="The wombat stays.", assistant="Noted.", session="shared", project=blog)
+    orphan = agent.call("memory_capture", user="A quokka whose dialog file is gone.", session="gone")["path"]
+    (home.notes / orphan).unlink()
+    unmarked = home.write_rows("session/dialog/old.jsonl", [turn("unmarked")])
+    (their_page,) = home.notes.glob("daily/*/blog-*.md")
+    before = their_page.read_bytes()
+
+    assert home.report("erase", "--project-dialog", "--confirm")["turns"] == 2
+
+    assert traces(home) == []
+    assert their_page.read_bytes() == before
+    assert unmarked.exists()
+    assert agent.paths("wombat", project=blog)[0].startswith("session/dialog/shared")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [["digest/a.md"], ["--confirm"], ["digest/a.md", "--project-dialog", "--confirm"], ["../a.md", "--confirm"]],
+)
+def test_erasing_needs_one_target_in_the_workspace_and_confirmation(home, arguments):
+    for path in ("digest/a.md", "../a.md"):
+        home.write(path, "text")
+    before = home.snapshot()
+
+    assert home.cli("erase", *arguments).exit_code != 0
+    assert home.snapshot() == before
