@@ -12,7 +12,12 @@ from dsh_memory_mcp import __version__
 _MODULES = {
     "finding": ("remember", "query", "search"),
     "upkeep": ("status", "stats", "index", "catalog", "config"),
-    "safety": ("history", "restore", "erase"),
+    "safety": ("history", "restore", "erase", "doctor"),
+    "clients": ("install", "import"),
+    "hook": ("hook",),
+    "model_jobs": ("dream", "review", "extract", "team", "usage", "pricing"),
+    "sharing": ("global", "collections"),
+    "ui": ("ui",),
 }
 
 
