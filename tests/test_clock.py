@@ -18,6 +18,7 @@ MIDNIGHT = 1786636800000  # 14 August 2026 in Shanghai
     [
         MIDNIGHT,
         float(MIDNIGHT),
+        MIDNIGHT // 1000,
         str(MIDNIGHT),
         "2026-08-14",
         " 2026/8/14 00:00",

@@ -31,18 +31,18 @@ def stamp(ms: int) -> str:
 
 
 def parse(value: object, zone: tzinfo) -> int | None:
-    """Read epoch milliseconds or a year-first date. A time without a zone is in `zone`."""
-    if isinstance(value, str):
-        value = value.strip()
-        if date := _YEAR_FIRST.match(value):
-            value = "{}-{:0>2}-{:0>2}".format(*date.groups()) + value[date.end() :]
-        try:
-            value = int(value) if len(value) > 8 and value.isdigit() else _parse_iso(value, zone)
-        except (ValueError, OverflowError):
+    """Read epoch milliseconds, epoch seconds or a year-first date. A time without a zone is in `zone`."""
+    try:
+        if isinstance(value, str):
+            text = value.strip()
+            ms = _from_epoch(int(text)) if len(text) > 8 and text.isdigit() else _from_date(text, zone)
+        elif isinstance(value, int | float) and not isinstance(value, bool):
+            ms = _from_epoch(value)
+        else:
             return None
-    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < _LATEST:
-        return int(value)
-    return None
+    except (ValueError, OverflowError):
+        return None
+    return ms if 0 <= ms < _LATEST else None
 
 
 def date_in(name: str, zone: tzinfo) -> int | None:
@@ -51,6 +51,13 @@ def date_in(name: str, zone: tzinfo) -> int | None:
     return parse(date[0], zone) if date else None
 
 
-def _parse_iso(text: str, zone: tzinfo) -> int:
+def _from_epoch(number: float) -> int:
+    # Ten digits are seconds: as milliseconds they would lie in the first months of 1970.
+    return int(number * 1000 if 1e9 <= number < 1e10 else number)
+
+
+def _from_date(text: str, zone: tzinfo) -> int:
+    if date := _YEAR_FIRST.match(text):
+        text = "{}-{:0>2}-{:0>2}".format(*date.groups()) + text[date.end() :]
     moment = datetime.fromisoformat(text)
     return to_ms(moment.replace(tzinfo=moment.tzinfo or zone))

@@ -33,6 +33,13 @@ def read(path: Path) -> bytes | None:
     return None
 
 
+def matching(folder: Path, pattern: str) -> list[Path]:
+    """Sorted. A folder that cannot be listed has none, where `Path.glob` may raise."""
+    with suppress(OSError):
+        return sorted(folder.glob(pattern))
+    return []
+
+
 def decode(data: bytes) -> str:
     try:
         return data.decode("utf-8-sig")

@@ -17,7 +17,7 @@ TEXT = st.text(min_size=1, max_size=20)
 FACTS = st.builds(
     Fact,
     id=st.integers(0, 10**9).map("m-{:010}".format),
-    created_at=st.integers(0, 4 * 10**12),
+    created_at=st.integers(10**10, 4 * 10**12),
     type=st.sampled_from(record.TYPES),
     domain=st.sampled_from(record.DOMAINS),
     layer=st.just("user"),

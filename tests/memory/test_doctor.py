@@ -29,6 +29,13 @@ def test_a_store_in_use_and_an_empty_one_are_healthy(home, agent):
     assert (result.exit_code, result.stdout) == (0, "Index: sound. Model: off. Findings: none.\n")
 
 
+def test_the_plugins_stores_get_advice_and_no_error(home):
+    home.copy_samples()
+
+    assert found(home) == [("dangling-link", "2026-12-08.md", 7), ("note", "supplier-emails.md", 1)]
+    assert home.cli("doctor").exit_code == 0
+
+
 def test_flaws_in_what_people_wrote_are_located_and_never_fixed_for_them(home):
     ours, theirs = jsonl([fact("ours")]), jsonl([fact("ours") | {"entry": "theirs"}])
     home.write(home.facts / FACT_FILE, f"oops\n<<<<<<< HEAD\n{ours}=======\n{theirs}>>>>>>> topic\n")

@@ -59,6 +59,14 @@ def test_a_note_from_windows_keeps_its_bom_and_line_endings(home, agent):
     )
 
 
+def test_a_note_whose_lines_end_in_cr_alone_is_found_and_named(home, agent):
+    home.write("digest/a.md", "---\rname: a\r---\rquokka\r")
+
+    found = agent.call("memory_search", query="quokka")
+
+    assert (len(found["hits"]), "CR alone" in found["notices"][0]) == (1, True)
+
+
 @pytest.mark.parametrize(("on_disk", "typed"), [("NFD", "NFC"), ("NFC", "NFD")])
 def test_names_links_and_words_match_in_either_unicode_form(home, agent, on_disk, typed):
     stored, asked = (unicodedata.normalize(form, "digest/été/café.md") for form in (on_disk, typed))

@@ -52,7 +52,7 @@ def table_is_behind(path: Path, facts: list[Fact], zone: tzinfo) -> bool:
 def erase(folder: Folder, entry: str, zone: tzinfo) -> None:
     """After an edit by hand or a crash, a table or the catalog may hold a text that the JSONL has lost."""
     cell = f" | {_cell(entry)} | ".encode()
-    for table in folder.confined().glob(TABLES):
+    for table in files.matching(folder.confined(), TABLES):
         if table.is_symlink() or cell not in (data := files.read(table) or b""):
             continue
         if (path := table.with_suffix(".jsonl")) not in folder.fact_files():

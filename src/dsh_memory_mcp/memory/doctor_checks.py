@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from dsh_memory_mcp import files, history, home, log
-from dsh_memory_mcp.errors import Failure, Problem
+from dsh_memory_mcp.errors import Failure
 from dsh_memory_mcp.facts import derived, folders
 from dsh_memory_mcp.facts import file as fact_file
 from dsh_memory_mcp.facts.folders import Folder
@@ -51,7 +51,8 @@ def index(memory: Memory) -> Iterator[Finding]:
 
 def settings(memory: Memory) -> Iterator[Finding]:
     for problem in memory.settings.problems:
-        yield _of("setting", problem, "Correct it there, or with `lmemory config set`.")
+        remedy = "Correct it there, or with `lmemory config set`."
+        yield Finding("setting", problem.path, problem.line, problem.reason, remedy)
 
 
 def bad_lines_and_conflicts(memory: Memory) -> Iterator[Finding]:
@@ -65,11 +66,15 @@ def bad_lines_and_conflicts(memory: Memory) -> Iterator[Finding]:
                 remedy = "Keep the right lines and delete the markers. Until then both sides count."
             yield Finding("conflict", str(path), lines[0], "A merge conflict is not resolved.", remedy)
     problems = memory.ask(lookup.problems, facts=True) + memory.ask(lookup.problems, EVERYTHING, workspace=True)
+    notes_read = {each.path for each in memory.ask(lookup.listed, EVERYTHING, workspace=True) if each.kind}
     for problem in problems:
         file = str(memory.workspace / problem.path)
-        if (file, problem.line) not in markers:
-            remedy = "Correct it in an editor, or remove it. Its bytes are kept until then."
-            yield _of("bad-line", Problem(file, problem.line, problem.reason), remedy)
+        if problem.path in notes_read:
+            remedy = "Correct it in an editor. The note's text is searched all the same."
+            yield Finding("note", file, problem.line, problem.reason, remedy, advice=True)
+        elif (file, problem.line) not in markers:
+            remedy = "Correct or remove it. Until then it is left out of memory, and its bytes are kept."
+            yield Finding("bad-line", file, problem.line, problem.reason, remedy)
 
 
 def duplicate_ids(memory: Memory) -> Iterator[Finding]:
@@ -175,10 +180,6 @@ def server_errors(memory: Memory) -> Iterator[Finding]:
     for text, number in latest.items():
         remedy = "Mend the other findings and restart the server. If it comes back, report this line."
         yield Finding("server-error", str(log.path()), number, f"Since the last start: {text}", remedy)
-
-
-def _of(kind: str, problem: Problem, remedy: str) -> Finding:
-    return Finding(kind, problem.path, problem.line, problem.reason, remedy)
 
 
 def _fact_folders(memory: Memory) -> list[Folder]:

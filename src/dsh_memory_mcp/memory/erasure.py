@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dsh_memory_mcp import files, history, home, masking
 from dsh_memory_mcp.dialog import store as dialog_store
-from dsh_memory_mcp.errors import Invalid, NotFound, StorageFailure, choose
+from dsh_memory_mcp.errors import Failure, Invalid, NotFound, StorageFailure, choose
 from dsh_memory_mcp.facts import derived, folders, git, record
 from dsh_memory_mcp.facts.record import Fact
 from dsh_memory_mcp.memory import facts, versions
@@ -62,9 +62,11 @@ def forget(
         for path, fact in dict.fromkeys((each.file, each.fact) for each in stored):
             memory.fact_store(folders.holding(path)).drop(path, fact)
         for folder in memory.fact_folders():
-            with suppress(Invalid):  # a folder that leads out of its project is never read or written
+            try:
                 for text in spellings:
                     derived.erase(folder, text, memory.zone)
+            except Failure as error:
+                memory.notify(f"A folder was not cleaned, and may still hold the text. {error}")
     _purge(memory)
 
     for fact_id in sorted(living):
@@ -107,8 +109,9 @@ def erase_project_dialog(memory: Memory) -> int:
 
 def leftovers(memory: Memory) -> list[Path]:
     """The temporary files of killed writers, which may hold any text. Call it under the writers' lock."""
-    in_folders = (path for folder in memory.fact_folders() for path in folder.path.glob(files.TEMPORARY))
-    in_trees = (path for root in (memory.workspace, home.private()) for path in root.rglob(files.TEMPORARY))
+    in_folders = (path for folder in memory.fact_folders() for path in files.matching(folder.path, files.TEMPORARY))
+    roots = (memory.workspace, home.private())
+    in_trees = (path for root in roots for path in files.matching(root, f"**/{files.TEMPORARY}"))
     return sorted({*in_folders, *in_trees})
 
 
@@ -144,7 +147,7 @@ def _name_holders(memory: Memory, entry: str) -> None:
     """Name what still holds the text: other memory, unreadable lines, and copies that editors or sync tools made."""
     holders = memory.ask(lambda view: lookup.holders(view, entry), EVERYTHING, facts=True, workspace=True)
     unread = [memory.workspace / problem.path for problem in memory.ask(lookup.problems, EVERYTHING, workspace=True)]
-    beside = [path for folder in memory.fact_folders() for path in folder.path.glob("*.remember*")]
+    beside = [path for folder in memory.fact_folders() for path in files.matching(folder.path, "*.remember*")]
     spellings = {entry.encode(), files.json_line(entry)[1:-2], json.dumps(entry)[1:-1].encode()}
     for path in dict.fromkeys([*unread, *sorted(beside)]):
         is_table = path.match(derived.TABLES) and path.with_suffix(".jsonl").exists()

@@ -19,7 +19,7 @@ from dsh_memory_mcp.memory import facts
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.notes import note, workspace
 
-_MAX_COMPARED_LINES = 2000
+_MAX_COMPARED_LINES = 5000  # difflib's time can grow with their square
 
 
 @dataclass(frozen=True)
@@ -144,8 +144,7 @@ def _readable(version: Version, text: str | None) -> list[str]:
 
 
 def _diff(before: list[str], after: list[str]) -> str:
-    # difflib's time grows with the square of the lines that differ.
-    if len(set(before) ^ set(after)) > _MAX_COMPARED_LINES:
+    if max(len(before), len(after)) > _MAX_COMPARED_LINES:
         return f"{len(before):,} lines became {len(after):,}, too many to compare. --json has the earlier text."
     return "\n".join(islice(difflib.unified_diff(before, after, lineterm="", n=2), 2, None))
 

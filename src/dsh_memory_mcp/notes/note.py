@@ -82,6 +82,8 @@ def parse(path: str, data: bytes) -> Note:
     head, body, first_line = header.split(files.decode(data))
     if head is None:
         problem = "the header is never closed with ---, so it was read as text" if header.is_unclosed(body) else None
+        if "\r" in body.strip() and "\n" not in body:
+            problem = "its lines end in CR alone, so it was read as one line; save it with LF or CRLF"
         return Note(path, {}, [], body, first_line, problem)
     values, problem = head.read()
     return Note(path, values, links.targets("".join(head.lines)), body, first_line, problem)
