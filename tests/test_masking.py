@@ -39,6 +39,7 @@ BY_PLACE = [
     ("PGPASSWORD=§ psql", "mysecretpassword"),
     ("DB_PASS=§", "a&b;c,d1234"),
     ("PASSWORD=§", "1234"),
+    ("Log in (with PASSWORD=§).", "swordfish"),
     ("PASSWORD=§", "Tr0ub(4dor"),
     ("PASSWORD=§", "$uperS3cret"),
     ("AWS_SECRET_ACCESS_KEY=§", "wJal/" + NOISE + "+bP"),
@@ -118,7 +119,10 @@ image@sha256:{HEX}{HEX}
 "password": "Enter your password"
 密码: "请输入密码"
 client = Client(api_key=api_key, token=access_token, password=dbPassword)
-connect(password=user.password)
+connect(password=user.password, signing_key=private_key_pem)
+name = api.whoami(token=token)["name"] + api.info(token=token).sha
+Output(token=Element(id=1314, text="a"))
+token = b64encode(raw).decode()
 password = os.environ["DB_PASSWORD"]
 token = get_token(user1)
 secret = base64.b64decode(raw)

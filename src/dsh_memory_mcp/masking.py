@@ -51,14 +51,15 @@ _NAMED = (
 _REFERENCE = (
     r"(?is)\$[({].*|(?-i:\$(?:[A-Z_][A-Z\d_]*|[a-z_]+|env:\w+)|[A-Z]+(?:_[A-Z]+)+)|[<{].*|%\w+%|%\(?\w*\)?s|\[masked.*"
     r"|\[\w+\]?|(?:[a-z]+[_-])*[*x.…•]+|(?:your|insert)[ _-].*|https?://.*|(?:~|\.\.?)?/[a-z._-]+(?:/.*)?"
-    r"|true|false|none|null|undefined|password|token|secret|include|same-origin|omit|required|optional|string"
+    r"|true|false|none|null|undefined|pass|password|token|secret|include|same-origin|omit|required|optional|string"
 )
 _CODE = (
-    r"(?s)[&*!]?[A-Za-z_]+\d{0,3}(?:(?:\??\.|::|->)\w+)*[(\[<](?:[\w\"'$&*+/-]*[)\]>,.(\[].*|[A-Za-z_]*)"
+    r"(?s)[&*!]?(?:b\d\d)?[A-Za-z_]+\d{0,3}(?:(?:\??\.|::|->)\w+)*[(\[<](?:[\w\"'$&*+/-]*[)\]>,.(\[=].*|[A-Za-z_]*)"
+    r"|[a-z_]+\)+(?::|\.[a-z_].*|\[.*)"
     r"|&?[a-z_]+\d?(?:(?:\??\.|::|->)[A-Za-z_]+)+|(?:os|process|env|self|settings|config|secrets)\.[\w.]+"
     r"|[\w/-]+\.(?:json|ya?ml|toml|env|txt|pem|md|py|[jt]s|go)(?::\d+)?"
 )
-_VARIABLE = r"(?i)[a-z_]*(?-i:(?:\b|_)[a-z]|[A-Z])(?:assword|asswd|wd?|oken|ecret|ey)\d?"
+_VARIABLE = r"(?i)[a-z_]*(?-i:(?:\b|_)[a-z]|[A-Z])(?:assword|asswd|wd?|oken|ecret|ey)(?:\d|_[a-z]+)?"
 _TERM = (
     r"(?i)(?:sha|aes|rsa|[her]s|ed|md|x|v|utf|base|argon|oauth|pbkdf|uuidv?)[-.]?\d{1,5}[a-z]{0,3}(?:[-.]\w{1,12})*"
     r"|\d{1,4}(?:[-+]\d{0,4})?(?:(?:-[a-z]+)+|chars?|bits?|bytes?|mins?|days?)|\d{4}-\d\d-\d\d|[\d,]{1,7}(?<=,\d{3})"

@@ -3,11 +3,19 @@
 import os
 import random
 import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 from filelock import FileLock
 
 from dsh_memory_mcp import files
+from dsh_memory_mcp.memory import Memory
+from dsh_memory_mcp.search import lookup
+from dsh_memory_mcp.search.database import Database
+from dsh_memory_mcp.search.indexer import Indexer
+from dsh_memory_mcp.search.roots import Root
 from tests.reliability.processes import Refused, Server
 from tests.support import fact
 
@@ -65,6 +73,45 @@ def test_a_damaged_index_is_made_again_while_in_use(home, agent, damage):
 
     assert agent.remember("tea number7")["duplicate"]
     assert agent.recall("number199")[0] == "tea number199"
+
+
+@pytest.mark.parametrize("loss", [Path.unlink, lambda path: os.truncate(path, 0)], ids=["deleted", "emptied"])
+def test_an_answer_from_an_index_that_was_replaced_meanwhile_is_not_used(home, loss):
+    database, losses = Database(home.dsh / "cache" / "index.sqlite"), [loss]
+
+    def work(db):
+        if losses:
+            losses.pop()(database.path)
+            Database(database.path).run(lambda other: None)
+            return "from the lost file"
+        return "from the new file"
+
+    assert database.run(work) == "from the new file"
+
+
+def test_a_file_newer_than_a_slow_readers_listing_stays_in_the_index(home):
+    memory, root = Memory.open(None, "test"), Root(home.notes)
+    outdated = root.scan()
+    home.write("digest/a.md", "quokka")
+
+    def sync_late(view):
+        view.db.commit()
+        Indexer(view.db, root, *view.roots, memory.zone).sync(outdated)
+        return [each.path for each in lookup.listed(view)]
+
+    assert memory.ask(sync_late, workspace=True) == ["digest/a.md"]
+
+
+@pytest.mark.parametrize("damage", ["DELETE FROM items", "DELETE FROM totals; DELETE FROM items"])
+@pytest.mark.parametrize(("tool", "key"), [("memory-delete", "id"), ("forget", "entry")])
+def test_damage_that_sqlite_does_not_report_cannot_keep_a_fact_alive(home, agent, tool, key, damage):
+    row = fact("quokka")
+    os.utime(home.write_facts(row), (1, 1))  # old enough for the index to trust what it knows
+    agent.recall("quokka")
+    with closing(sqlite3.connect(next(home.dsh.glob("cache/index-*.sqlite")))) as db:
+        db.executescript(damage)
+
+    assert agent.call(tool, **{key: row[key]})["removed"]
 
 
 @pytest.mark.parametrize("code_page", ["cp936", "cp1252"])

@@ -144,4 +144,4 @@ class Store(RuleBasedStateMachine):
 
 
 def test_any_sequence_of_calls_and_hand_edits_agrees_with_the_model(home, agent):
-    run_state_machine_as_test(lambda: Store(home, agent), settings=settings(max_examples=12, stateful_step_count=25))
+    run_state_machine_as_test(lambda: Store(home, agent), settings=settings(max_examples=20, stateful_step_count=25))

@@ -9,9 +9,9 @@ from tests.reliability.torture import Torture
 
 
 def test_kills_full_disks_and_a_wrecked_index_lose_nothing_acknowledged(home):
-    counts = Torture(home, writers=4, kills=6, seed=2).run()
+    counts = Torture(home, writers=4, kills=20, seed=2).run()
 
-    assert counts["kills"] == 6
+    assert counts["kills"] == 20
     assert counts["acknowledged calls"] > counts["refused calls"]
 
 

@@ -19,7 +19,8 @@ from itertools import count
 from tests.reliability.processes import HANG_SECONDS, Died, Refused, Server
 
 SHARED_PAGE = "daily/2026-03-05.md"
-_EXPECTED_REFUSAL = re.compile("Could not (write|create|lock|remove|use the index)")
+_INDEX_FAILED = re.compile(r"Could not (use the index|(create|remove) \S*cache)")
+_WRITE_FAILED = re.compile("File too large|No space left")
 
 
 class Writer:
@@ -57,7 +58,7 @@ class Writer:
             self.random.choice(steps)(f"{self.name}x{self._words}x")
             self.counts["acknowledged calls"] += 1
         except Refused as refusal:
-            assert _EXPECTED_REFUSAL.search(str(refusal)), refusal
+            assert _INDEX_FAILED.search(str(refusal)) or _WRITE_FAILED.search(str(refusal)), refusal
             self.counts["refused calls"] += 1
         finally:
             self.busy = None
@@ -164,7 +165,7 @@ class Torture:
 
     def _truncate_index(self):
         for path in (self.home.dsh / "cache").glob("index-*.sqlite"):
-            os.truncate(path, self.random.randrange(path.stat().st_size + 1))
+            os.truncate(path, self.random.choice([0, self.random.randrange(path.stat().st_size + 1)]))
             self.counts["index truncations"] += 1
 
     def _delete_index(self):

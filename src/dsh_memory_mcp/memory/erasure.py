@@ -39,6 +39,7 @@ def forget(
             memory.notify("A global fact has this text. Only a person can erase it, with `lmemory erase --fact`.")
         return fact.layer != "global" or allow_global
 
+    memory.index.store.discard_if_damaged()
     with facts.changing(memory):
         found = [each for text in spellings for each in memory.ask(lookup.facts, Filter(entry=text), facts=True)]
         stored = [each for each in found if is_doomed(each.fact)]

@@ -179,7 +179,10 @@ def require_confirmation(doomed: list[Fact], confirm: bool) -> None:
 def _copies(memory: Memory, fact_id: str, allow_global: bool) -> list[StoredFact]:
     """The fact with this id in the lowest folder, then exact copies of it in other files."""
     order = [folder.path for folder in memory.fact_folders()]
-    found = memory.ask(lookup.facts, Filter(id=record.check_id(fact_id)), facts=True)
+    wanted = Filter(id=record.check_id(fact_id))
+    if not (found := memory.ask(lookup.facts, wanted, facts=True)):
+        memory.index.store.discard_if_damaged()
+        found = memory.ask(lookup.facts, wanted, facts=True)
     found.sort(key=lambda each: (order.index(each.file.parent), each.file, each.line))
     if found and found[0].fact.layer == "global" and not allow_global:
         raise Invalid(

@@ -38,7 +38,10 @@ class Indexer:
         known = dict(self.db.execute("SELECT path, signature FROM files WHERE root = ?", [self.root_id]).fetchall())
         zone = str(self.zone)
         stale = [path for path, stat in listing.stats.items() if known.get(path) != files.signature(stat) + zone]
-        changed = [*(known.keys() - listing.stats.keys()), *sorted(stale)]
+        gone = known.keys() - listing.stats.keys()
+        if gone:  # or newer than the listing, and indexed by another process
+            gone -= self.root.scan().stats.keys()
+        changed = [*gone, *sorted(stale)]
         for done, path in enumerate(changed, 1):
             if not self.db.in_transaction:
                 self.db.execute("BEGIN IMMEDIATE")
