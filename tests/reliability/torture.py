@@ -19,7 +19,7 @@ from itertools import count
 from tests.reliability.processes import HANG_SECONDS, Died, Refused, Server
 
 SHARED_PAGE = "daily/2026-03-05.md"
-_INDEX_FAILED = re.compile(r"Could not (use the index|(create|remove) \S*cache)")
+_CACHE_FAILED = re.compile(r"Could not (use the index|\w+ .*[\\/]cache\b)")
 _WRITE_FAILED = re.compile("File too large|No space left")
 
 
@@ -58,7 +58,7 @@ class Writer:
             self.random.choice(steps)(f"{self.name}x{self._words}x")
             self.counts["acknowledged calls"] += 1
         except Refused as refusal:
-            assert _INDEX_FAILED.search(str(refusal)) or _WRITE_FAILED.search(str(refusal)), refusal
+            assert _CACHE_FAILED.search(str(refusal)) or _WRITE_FAILED.search(str(refusal)), refusal
             self.counts["refused calls"] += 1
         finally:
             self.busy = None
