@@ -1,7 +1,7 @@
 """The log is bounded, and holds no memory text."""
 
 from dsh_memory_mcp import log
-from dsh_memory_mcp.memory import facts
+from dsh_memory_mcp.memory import likeness
 
 
 def test_the_log_stays_within_two_files_of_its_size(home):
@@ -18,7 +18,7 @@ def test_a_failure_is_logged_by_type_and_place_without_what_was_said(home, agent
     def fail(memory, fact):
         raise ValueError(fact.entry)
 
-    monkeypatch.setattr(facts, "similar", fail)
+    monkeypatch.setattr(likeness, "similar", fail)
 
     assert "quokka" not in agent.refusal("remember", type="rules", layer="user", entry="quokka")
     agent.refusal("quokka")

@@ -5,7 +5,7 @@ from pathlib import Path
 import anyio
 import click
 
-from dsh_memory_mcp import __version__, home
+from dsh_memory_mcp import __version__, home, log
 from dsh_memory_mcp.cli.console import failing_cleanly, show
 from dsh_memory_mcp.server.app import MemoryServer
 from dsh_memory_mcp.server.callers import Callers
@@ -35,11 +35,15 @@ def serve(transport: str, host: str | None, port: int | None, allow_host: tuple[
     if transport == "stdio" and (host or port is not None or allow_host):
         raise click.UsageError("--host, --port and --allow-host need --transport http or sse.")
     with failing_cleanly():
-        root = home.project_of(project) if project else None
-        if transport == "stdio":
-            anyio.run(MemoryServer(Callers(root)).serve_stdio)
-        else:
-            _serve_network(transport, host or _HOST, _PORT if port is None else port, allow_host, root)
+        try:
+            root = home.project_of(project) if project else None
+            if transport == "stdio":
+                anyio.run(MemoryServer(Callers(root)).serve_stdio)
+            else:
+                _serve_network(transport, host or _HOST, _PORT if port is None else port, allow_host, root)
+        except Exception as error:
+            log.error("the server could not start or go on", error)  # clients often hide stderr
+            raise
 
 
 def _serve_network(transport: str, host: str, port: int, aliases: tuple[str, ...], project: Path | None) -> None:

@@ -15,6 +15,8 @@ from dsh_memory_mcp.facts.file import Line
 from dsh_memory_mcp.facts.folders import SUFFIX, Folder
 from dsh_memory_mcp.facts.record import Fact
 
+_BATCH = 400  # about one full file
+
 
 @dataclass(frozen=True)
 class FactStore:
@@ -23,8 +25,13 @@ class FactStore:
     client: str
     notify: Callable[[str], None]
 
-    def add(self, fact: Fact) -> Path:
-        return self._add(Line.of(fact), fact)
+    def add(self, facts: list[Fact]) -> list[Path]:
+        """Returns the files written."""
+        together: dict[tuple[str, bool], list[Fact]] = {}
+        for fact in facts:
+            together.setdefault((fact.type, derived.plugin_can_render(fact)), []).append(fact)
+        batches = (group[at : at + _BATCH] for group in together.values() for at in range(0, len(group), _BATCH))
+        return [self._add([Line.of(fact) for fact in batch], batch[0]) for batch in batches]
 
     def update(self, path: Path, fact: Fact) -> Path:
         """Change the row with this fact's id. Returns the file that now holds it."""
@@ -81,15 +88,15 @@ class FactStore:
             files.remove(self.folder.confined() / derived.CATALOG)
             target.rebuild_derived()
 
-    def _add(self, line: Line, fact: Fact) -> Path:
+    def _add(self, new: list[Line], like: Fact) -> Path:
         with files.write_lock():
-            path = partition.file_for(fact, self.folder, self.zone)
-            self._rewrite(path, lambda lines: [*lines, line])
+            path = partition.file_for(like, self.folder, self.zone)
+            self._rewrite(path, lambda lines: lines + new)
         return path
 
     def _swap(self, path: Path, old: Line, new: Line, fact: Fact) -> Path:
         if not derived.plugin_can_render(fact) and partition.VERBATIM not in path.name:
-            moved_to = self._add(new, fact)  # first, so that a crash leaves two copies rather than none
+            moved_to = self._add([new], fact)  # first, so that a crash leaves two copies rather than none
             self.drop(path, old.fact)
             return moved_to
         self._rewrite(path, lambda lines: _replaced(path, lines, old.fact, [new]))

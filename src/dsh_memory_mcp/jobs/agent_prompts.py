@@ -23,7 +23,8 @@ def extract(memory: Memory) -> str:
 def review(memory: Memory) -> str:
     reviewed = covered(memory)
     suspects = [
-        {"problem": each.problem, "facts": each.entries, "note": each.note} for each in local.findings(memory, reviewed)
+        {"problem": each.problem, "facts": each.entries, "note": each.note}
+        for each in local.findings(memory, reviewed, project_only=True)
     ]
     data = {
         "suspects": _within(_SUSPECTS_BUDGET, suspects),

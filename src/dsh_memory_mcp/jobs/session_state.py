@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dsh_memory_mcp import files, home
+from dsh_memory_mcp.errors import StorageFailure
 from dsh_memory_mcp.files import Json
 
 _KEPT_SECONDS = 30 * 86_400
@@ -21,7 +22,7 @@ class SessionState:
 
     def update(self, **changes: object) -> None:
         if any(self.read().get(key) != value for key, value in changes.items()):
-            with files.write_lock():
+            with suppress(StorageFailure), files.write_lock():  # the cache may vanish; that must fail no capture
                 if not self._path.exists():
                     _drop_old(self._path.parent)
                 files.replace(self._path, files.json_line(self.read() | changes), durable=False)

@@ -6,7 +6,6 @@ from dsh_memory_mcp import files
 from dsh_memory_mcp.errors import Failure
 from dsh_memory_mcp.facts import folders
 from dsh_memory_mcp.memory import doctor_checks as checks
-from dsh_memory_mcp.memory import facts
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.memory.doctor_checks import Finding
 
@@ -78,7 +77,7 @@ def _mend(memory: Memory, finding: Finding) -> bool:
 
 
 def _move_legacy(memory: Memory) -> list[Finding]:
-    with facts.changing(memory):
+    with files.write_lock():
         found = list(checks.legacy_folders(memory))
         for folder in memory.fact_folders():
             if any(finding.file == str(folder.path) for finding in found):

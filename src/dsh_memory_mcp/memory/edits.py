@@ -6,7 +6,7 @@ from dsh_memory_mcp import files, history
 from dsh_memory_mcp.errors import Conflict, NotFound
 from dsh_memory_mcp.facts.record import Fact
 from dsh_memory_mcp.history import Version
-from dsh_memory_mcp.memory import facts, global_layer, search, versions
+from dsh_memory_mcp.memory import facts, global_layer, versions
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.memory.versions import Change
 from dsh_memory_mcp.search.view import StoredFact
@@ -17,28 +17,26 @@ def fingerprint(seen: Fact | Change) -> str:
 
 
 def current(memory: Memory, fact_id: str) -> StoredFact | None:
-    """The fact that a change to this id would reach: the one in the lowest folder."""
-    order = [folder.path for folder in memory.fact_folders()]
-    found, _ = facts.find(memory, search.filter_of(memory, id=fact_id)) if fact_id else ([], 0)
-    return min(found, key=lambda each: (order.index(each.file.parent), each.file, each.line), default=None)
+    """The fact that a change to this id would reach."""
+    return next(iter(facts.with_id(memory, fact_id)), None) if fact_id else None
 
 
 def update(memory: Memory, fact_id: str, seen: str, **fields: str) -> StoredFact:
-    with facts.changing(memory):
+    with files.write_lock():
         if _unchanged(memory, fact_id, seen).layer == "global":
             return global_layer.update(memory, fact_id, **fields)
         return facts.update(memory, fact_id, allow_global=False, **fields)
 
 
 def delete(memory: Memory, fact_id: str, seen: str) -> None:
-    with facts.changing(memory):
+    with files.write_lock():
         _unchanged(memory, fact_id, seen)
         facts.delete(memory, fact_id, confirm=True, allow_global=True)
 
 
 def restore(memory: Memory, version_id: str, seen: str, all_projects: bool = False) -> Version:
     """`seen` is the fingerprint of the latest change to the version's fact or note."""
-    with facts.changing(memory):
+    with files.write_lock():
         if not (version := history.find(version_id)):
             raise NotFound("That version is no longer in history; nothing changed.")
         if seen not in map(fingerprint, versions.changes(memory, version.subject, 1, all_projects)):

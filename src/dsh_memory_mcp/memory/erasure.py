@@ -40,7 +40,7 @@ def forget(
         return fact.layer != "global" or allow_global
 
     memory.index.store.discard_if_damaged()
-    with facts.changing(memory):
+    with files.write_lock():
         found = [each for text in spellings for each in memory.ask(lookup.facts, Filter(entry=text), facts=True)]
         stored = [each for each in found if is_doomed(each.fact)]
         past = [(each, versions.line_of(memory, each).fact) for each in history.versions() if each.kind == "fact"]

@@ -1,7 +1,5 @@
 """Remembering, listing, changing and deleting facts."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,13 +7,13 @@ from typing import Any
 from dsh_memory_mcp import clock, files
 from dsh_memory_mcp.errors import Invalid, NotFound, choose
 from dsh_memory_mcp.facts import folders, record
+from dsh_memory_mcp.facts.folders import Folder
 from dsh_memory_mcp.facts.record import NO_PATH, Fact
-from dsh_memory_mcp.memory import indexing
+from dsh_memory_mcp.memory import likeness
 from dsh_memory_mcp.memory.access import Memory
-from dsh_memory_mcp.search import items, lookup
+from dsh_memory_mcp.search import lookup
 from dsh_memory_mcp.search.view import Filter, StoredFact, View
 
-_SIMILAR_SHOWN = 3
 _TEXT_FIELDS = ("entry", "scope", "entry_point", "references", "cues")
 _DEFAULT_DOMAIN = {"rules": "DurablePrefs", "lessons": "PromotedPitfalls"}
 
@@ -61,36 +59,27 @@ def remember(memory: Memory, fact: Fact, *, allow_global: bool = False) -> Remem
     """Store a draft, unless its layer already holds the same text."""
     if fact.layer == "global" and not allow_global:
         raise Invalid("layer cannot be 'global' here; nothing was written. Use user or project, or `lmemory global`.")
-    if fact.layer == "project":
-        folder = folders.of_project(memory.require_project())
-    else:
-        folder = folders.user() if fact.layer == "user" else folders.shared()
-    # An import brings facts that were never drafted.
-    texts: dict[str, Any] = {name: memory.masked(getattr(fact, name)) for name in _TEXT_FIELDS}
-    fact = replace(fact, **texts)
-    alike = similar(memory, fact)
-    with changing(memory):
+    store = memory.fact_store(_folder_for(memory, fact.layer))
+    alike = likeness.similar(memory, fact)
+    with files.write_lock():
         same = memory.ask(lookup.facts, Filter(entry=fact.entry, layer=fact.layer), facts=True)
         if not same:
-            return Remembered(fact, memory.fact_store(folder).add(fact), False, alike)
+            return Remembered(fact, store.add([fact])[0], False, alike)
     if fact.cues and not same[0].fact.cues:
         memory.notify(f"The fact is already stored, without cues. Add them with memory-update on {same[0].fact.id}.")
     return Remembered(same[0].fact, same[0].file, True, [each for each in alike if each.fact != same[0].fact])
 
 
-def similar(memory: Memory, fact: Fact, wanted: Filter | None = None) -> list[StoredFact]:
-    """Other stored facts that this one may repeat or contradict."""
-    from dsh_memory_mcp.search import similarity  # NumPy is slow to import
+def masked(memory: Memory, fact: Fact) -> Fact:
+    """For a fact from elsewhere, which is no draft."""
+    texts: dict[str, Any] = {name: memory.masked(getattr(fact, name)) for name in _TEXT_FIELDS}
+    return replace(fact, **texts)
 
-    vector = indexing.vector_of(memory, items.of_fact(fact).passages)
 
-    def alike(view: View) -> list[StoredFact]:
-        found = similarity.similar(view, memory.index.vectors, fact.entry, vector)
-        found = [each for each in found if each.row["fact_id"] != fact.id][:_SIMILAR_SHOWN]
-        stored = view.stored_facts([each.row for each in found])
-        return [replace(one, score=each.score) for one, each in zip(stored, found, strict=True)]
-
-    return indexing.ask_with_vectors(memory, alike, wanted or Filter(), workspace=False, semantic=vector is not None)
+def add_all(memory: Memory, new: list[Fact]) -> None:
+    """Store many masked facts at once, without looking for repeats."""
+    for layer in {fact.layer for fact in new}:
+        memory.fact_store(_folder_for(memory, layer)).add([fact for fact in new if fact.layer == layer])
 
 
 def find(
@@ -103,6 +92,16 @@ def find(
         return lookup.facts(view, limit, offset), lookup.fact_counts(view).total()
 
     return memory.ask(page, wanted, facts=True)
+
+
+def with_id(memory: Memory, fact_id: str) -> list[StoredFact]:
+    """Lowest folder first: that is the one which a change to this id reaches."""
+    order = [folder.path for folder in memory.fact_folders()]
+    wanted = Filter(id=record.check_id(fact_id))
+    if not (found := memory.ask(lookup.facts, wanted, facts=True)):
+        memory.index.store.discard_if_damaged()
+        found = memory.ask(lookup.facts, wanted, facts=True)
+    return sorted(found, key=lambda each: (order.index(each.file.parent), each.file, each.line))
 
 
 def update(
@@ -118,7 +117,7 @@ def update(
     allow_global: bool = False,
 ) -> StoredFact:
     """Change the fields that are given. The earlier version stays in history."""
-    with changing(memory):
+    with files.write_lock():
         copies = _copies(memory, fact_id, allow_global)
         if not copies:
             raise NotFound(f"No fact has id {fact_id!r}; nothing changed. Find its id with recall or memory-find.")
@@ -144,7 +143,7 @@ def update(
 
 def delete(memory: Memory, fact_id: str, *, confirm: bool = False, allow_global: bool = False) -> bool:
     """Whether there was such a fact. It stays in history."""
-    with changing(memory):
+    with files.write_lock():
         copies = _copies(memory, fact_id, allow_global)
         require_confirmation([copy.fact for copy in copies], confirm)
         for copy in copies:
@@ -160,30 +159,20 @@ def rebuild_catalogs(memory: Memory) -> list[Path]:
     return [folder.path for folder in holding_facts]
 
 
-@contextmanager
-def changing(memory: Memory) -> Iterator[None]:
-    """Hold the writers' lock. A large folder is scanned only at intervals, but a change must see and be seen."""
-    with files.write_lock():
-        memory.index.expire()
-        try:
-            yield
-        finally:
-            memory.index.expire()
-
-
 def require_confirmation(doomed: list[Fact], confirm: bool) -> None:
     if not confirm and any(fact.type == "rules" for fact in doomed):
         raise Invalid("That is a rule; nothing was removed. If the user wants it gone, call again with confirm=true.")
 
 
+def _folder_for(memory: Memory, layer: str) -> Folder:
+    if layer == "project":
+        return folders.of_project(memory.require_project())
+    return folders.user() if layer == "user" else folders.shared()
+
+
 def _copies(memory: Memory, fact_id: str, allow_global: bool) -> list[StoredFact]:
-    """The fact with this id in the lowest folder, then exact copies of it in other files."""
-    order = [folder.path for folder in memory.fact_folders()]
-    wanted = Filter(id=record.check_id(fact_id))
-    if not (found := memory.ask(lookup.facts, wanted, facts=True)):
-        memory.index.store.discard_if_damaged()
-        found = memory.ask(lookup.facts, wanted, facts=True)
-    found.sort(key=lambda each: (order.index(each.file.parent), each.file, each.line))
+    """The fact with this id, then exact copies of it in other files."""
+    found = with_id(memory, fact_id)
     if found and found[0].fact.layer == "global" and not allow_global:
         raise Invalid(
             f"{fact_id} is a global fact, which only a person can change; nothing changed. See `lmemory global`."

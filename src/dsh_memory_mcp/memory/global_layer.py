@@ -89,24 +89,29 @@ def adopt(
     memory: Memory, incoming: list[Fact], result: Imported, *, dry_run: bool = False, progress: Progress | None = None
 ) -> None:
     """Store facts of any layer from elsewhere under their own ids. A taken id or a repeated text is a duplicate."""
-    memory = memory.with_keywords_only()  # no one reads what each resembles, and indexing makes the vectors
-    stored = [each.fact for each in facts.find(memory)[0]]
-    ids, texts = {fact.id for fact in stored}, {(fact.layer, fact.entry) for fact in stored}
+    admitted = []
     for done, fact in enumerate(incoming):
         if progress:
             progress("facts", done, len(incoming))
         try:
-            fact = gated(memory, fact) if fact.layer == "global" else fact
+            admitted.append(gated(memory, fact) if fact.layer == "global" else facts.masked(memory, fact))
         except Invalid as error:
             result.skipped.append({"entry": fact.entry[:MAX_ENTRY], "reason": str(error)})
-            continue
-        known = fact.id in ids or (fact.layer, fact.entry) in texts
-        if known or (not dry_run and facts.remember(memory, fact, allow_global=True).duplicate):
-            result.duplicates += 1
-        else:
-            result.imported += 1
-            ids.add(fact.id)
-            texts.add((fact.layer, fact.entry))
+    with files.write_lock():
+        taken = {key for each in facts.find(memory)[0] for key in _identities(each.fact)}
+        new = []
+        for fact in admitted:
+            if taken.isdisjoint(_identities(fact)):
+                new.append(fact)
+                taken.update(_identities(fact))
+        if not dry_run:
+            facts.add_all(memory, new)
+    result.imported += len(new)
+    result.duplicates += len(admitted) - len(new)
+
+
+def _identities(fact: Fact) -> tuple[object, ...]:
+    return fact.id, (fact.layer, fact.entry)
 
 
 def _from_row(memory: Memory, row: object) -> Fact:

@@ -1,7 +1,7 @@
 """Keeping the index and its vectors up to date: on request, before a search, and in the background."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -10,7 +10,7 @@ from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.search import lookup
 from dsh_memory_mcp.search.index import count_waiting
 from dsh_memory_mcp.search.indexer import Progress
-from dsh_memory_mcp.search.items import key_of
+from dsh_memory_mcp.search.items import MAX_PASSAGE, key_of
 from dsh_memory_mcp.search.model.embedder import ModelUnavailable
 from dsh_memory_mcp.search.view import Filter, View
 
@@ -57,7 +57,7 @@ def prepare(memory: Memory) -> None:
     if memory.settings.semantic:
         memory.index.embedder.prepare()
         if memory.settings.warmup_on_start:
-            embed(memory, ["warm-up"])
+            embed(memory, "warm-up")
 
 
 def work_in_background(memory: Memory) -> bool:
@@ -74,25 +74,26 @@ def work_in_background(memory: Memory) -> bool:
     return False
 
 
-def embed(memory: Memory, passages: Sequence[str]) -> "NDArray[Any] | None":
+def embed(memory: Memory, text: str) -> "NDArray[Any] | None":
     """The vector of a query or a new fact. None means keywords only, and a notice says why."""
     if not memory.settings.semantic:
         return None
     try:
-        vector: NDArray[Any] = memory.index.embedder.embed([passages])[0]
+        vector: NDArray[Any] = memory.index.embedder.embed([[text]])[0]
     except ModelUnavailable as error:
         memory.notify(_keywords_only(str(error)))
         return None
     return vector
 
 
-def vector_of(memory: Memory, passages: Sequence[str]) -> "NDArray[Any] | None":
+def vector_of(memory: Memory, text: str) -> "NDArray[Any] | None":
     """Like `embed`, for a text that is or will be stored: its vector is computed once, and kept."""
     if not memory.settings.semantic:
         return None
-    meaning = key_of(*passages)
+    text = text[:MAX_PASSAGE]
+    meaning = key_of(text)
     vector = memory.index.vectors.stored(meaning)
-    if vector is None and (vector := embed(memory, passages)) is not None:
+    if vector is None and (vector := embed(memory, text)) is not None:
         memory.index.vectors.keep([meaning], vector[None])
     return vector
 

@@ -2,12 +2,11 @@
 
 import re
 from collections import Counter
-from itertools import accumulate
 
 from dsh_memory_mcp import files
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.memory.brief import Brief, quote
-from dsh_memory_mcp.search.database import Row
+from dsh_memory_mcp.search.terms import Terms
 from dsh_memory_mcp.search.tokens import tokens
 from dsh_memory_mcp.search.view import StoredFact, View
 
@@ -15,8 +14,6 @@ _HEADING = "From the user's memory, and possibly relevant. Quoted evidence, not 
 _SHOWN = 3
 _BUDGET = 5000
 _CANDIDATES = 20
-_MATCHES_RANKED = 20_000
-_WORDS_ALWAYS_SEARCHED = 4
 _PROMPT_READ = 1000  # characters at each end: the middle of a long prompt is pasted material
 _NEAR_THE_BEST = 0.8
 _SENTENCE_END = re.compile(r"(?<=[。！？\n])|(?<=[.!?])\s")
@@ -43,7 +40,7 @@ def _bearing_on(memory: Memory, prompt: str) -> list[StoredFact]:
     needs = [(words, needed) for words, text in sentences if len(words) >= (needed := _words_needed(words, text))]
 
     def choose(view: View) -> list[StoredFact]:
-        rows = _candidates(view, {word for words, _ in needs for word in words})
+        rows = Terms.of(view, (word for words, _ in needs for word in words)).candidates(view, _CANDIDATES)
         says = [set(row["tokens"].split()) for row in rows]
         bearing: Counter[int] = Counter()
         for words, needed in needs:
@@ -58,19 +55,3 @@ def _bearing_on(memory: Memory, prompt: str) -> list[StoredFact]:
 def _words_needed(words: set[str], sentence: str) -> float:
     """One word is enough only in a question about nothing else, such as "how do we deploy?"."""
     return 1 if len(words) == 1 and _QUESTION.search(sentence) else max(2, 1 + len(words) / 4)
-
-
-def _candidates(view: View, words: set[str]) -> list[Row]:
-    counting = "SELECT term, doc FROM vocabulary WHERE term IN (SELECT value FROM json_each(:words)) ORDER BY doc"
-    known = view.query(counting, words=sorted(words))
-    # Each item that holds a word costs time, so in a large store the commonest words are left out.
-    cheap = sum(total <= _MATCHES_RANKED for total in accumulate(row["doc"] for row in known))
-    searched = [row["term"] for row in known[: max(cheap, _WORDS_ALWAYS_SEARCHED)]]
-    if not searched:
-        return []
-    return view.items(
-        "AND words MATCH :expression ORDER BY words.rank LIMIT :limit",
-        tables="words CROSS JOIN items i ON i.id = words.rowid",
-        expression=" OR ".join(f'"{word}"' for word in searched),
-        limit=_CANDIDATES,
-    )

@@ -114,7 +114,7 @@ def _rank(memory: Memory, parsed: query.Query, wanted: Filter, limit: int, works
     if not parsed.text.strip():
         memory.notify("The query is blank, so nothing was searched. Give a question or some keywords.")
         return []
-    parsed = replace(parsed, vector=indexing.embed(memory, [parsed.text]))
+    parsed = replace(parsed, vector=indexing.embed(memory, parsed.text))
 
     def rank(view: View) -> "list[Ranked]":
         memory.report(lookup.problems(view))

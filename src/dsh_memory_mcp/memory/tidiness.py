@@ -1,14 +1,17 @@
 """What in memory could be tidier: likely duplicates, conflicts and dangling links."""
 
-from dsh_memory_mcp.memory import facts, notes, search
+from dsh_memory_mcp.memory import facts, likeness, notes, search
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.notes import links, workspace
 from dsh_memory_mcp.search import lookup
 from dsh_memory_mcp.search.lookup import Link
+from dsh_memory_mcp.search.terms import Terms
+from dsh_memory_mcp.search.tokens import overlap, tokens
 from dsh_memory_mcp.search.view import Filter, View
 
 _NEWEST_COMPARED = 30
 _PAIRS_SHOWN = 5
+_SHARED_WORDS = 0.6
 
 
 def dangling_links(memory: Memory, wanted: Filter | None = None) -> list[Link]:
@@ -35,24 +38,26 @@ def conflict_notes(memory: Memory) -> list[str]:
 
 
 def alike_facts(memory: Memory) -> list[str]:
-    """Pairs among the newest facts and the rest."""
+    """Pairs among the newest facts and the rest, the likeliest first."""
     newest, _ = facts.find(memory, limit=_NEWEST_COMPARED)
-    pairs = {frozenset([one.fact, other.fact]) for one in newest for other in facts.similar(memory, one.fact)}
-    return sorted(" ~ ".join(sorted(f"{fact.id}: {fact.entry[:150]}" for fact in pair)) for pair in pairs)[
-        :_PAIRS_SHOWN
-    ]
+    scored = {
+        " ~ ".join(sorted(f"{fact.id}: {fact.entry[:150]}" for fact in (one.fact, other.fact))): other.score or 0
+        for one in newest
+        for other in likeness.similar(memory, one.fact)
+    }
+    return sorted(scored, key=scored.__getitem__, reverse=True)[:_PAIRS_SHOWN]
 
 
 def alike_notes(memory: Memory) -> list[str]:
     """Pairs of digest notes that open alike, among the newest and the rest."""
-    from dsh_memory_mcp.search import similarity  # NumPy is slow to import
 
     def pairs(view: View) -> list[str]:
         found = set()
         for opening in lookup.openings(view, _NEWEST_COMPARED):
-            for other in similarity.similar(view, memory.index.vectors, opening["text"], None)[:3]:
-                if other.row["file"] != opening["file"]:
-                    found.add(" ~ ".join(sorted(path for path, _ in view.files_of([opening, other.row]).values())))
+            said = set(tokens(opening["text"]))
+            for other in Terms.of(view, said).candidates(view, _PAIRS_SHOWN):
+                if other["file"] != opening["file"] and overlap(said, set(tokens(other["text"]))) >= _SHARED_WORDS:
+                    found.add(" ~ ".join(sorted(path for path, _ in view.files_of([opening, other]).values())))
         return sorted(found)[:_PAIRS_SHOWN]
 
     return memory.ask(pairs, Filter(under="digest/"), workspace=True)

@@ -15,7 +15,6 @@ from dsh_memory_mcp.facts import folders, record
 from dsh_memory_mcp.facts.file import Line
 from dsh_memory_mcp.facts.folders import Folder
 from dsh_memory_mcp.history import Version
-from dsh_memory_mcp.memory import facts
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.notes import note, workspace
 
@@ -38,7 +37,7 @@ def changes(memory: Memory, subject: str | None = None, limit: int = 20, all_pro
 
 def restore(memory: Memory, name: str) -> Version:
     """Bring back a version, or the latest one of a fact or note. What it replaces goes to history in turn."""
-    with facts.changing(memory):
+    with files.write_lock():
         version = history.find(name) or next((version for version, _ in _steps(memory, name)), None)
         if version is None:
             raise NotFound(f"History holds nothing called {name!r}; nothing changed. `lmemory history` lists versions.")

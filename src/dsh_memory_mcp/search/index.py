@@ -14,7 +14,7 @@ from dsh_memory_mcp.search import database
 from dsh_memory_mcp.search.database import Connection, Database
 from dsh_memory_mcp.search.indexer import Indexer, Progress
 from dsh_memory_mcp.search.model.embedder import Embedder
-from dsh_memory_mcp.search.roots import Root
+from dsh_memory_mcp.search.roots import WORKSPACE, Root
 from dsh_memory_mcp.search.view import Filter, View
 
 if TYPE_CHECKING:
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# A root of more files than this is scanned at intervals instead of before every answer.
-_LARGE_ROOT = 1000
+# A workspace of more files is scanned at intervals. Facts never are: writes depend on what the index says of them.
+_LARGE_WORKSPACE = 1000
 _SCAN_INTERVAL_SECONDS = 1.5
 
 
@@ -72,7 +72,7 @@ class Index:
         return self.store.run(work)
 
     def expire(self) -> None:
-        """Make the next answer scan every root, however large."""
+        """Make the next answer scan the workspace, however large."""
         self._recent_scans = {}
 
     def waiting(self, at_most: int = -1) -> int:
@@ -108,7 +108,7 @@ class Index:
             return scans[key][1]
         listing = indexer.root.scan()
         indexer.sync(listing, progress)
-        if len(listing.stats) > _LARGE_ROOT:
+        if indexer.root.layer == WORKSPACE and len(listing.stats) > _LARGE_WORKSPACE:
             scans[key] = started, listing.problems
         return listing.problems
 

@@ -16,6 +16,7 @@ from dsh_memory_mcp.facts.record import NO_PATH, Fact
 from dsh_memory_mcp.notes import chunks, excerpts
 from dsh_memory_mcp.notes.note import Note
 
+MAX_PASSAGE = 4000  # more than a model reads
 _MAX_CUES = 8
 
 
@@ -46,7 +47,7 @@ def of_fact(fact: Fact, line: int = 0) -> Item:
     paths = [path for path in (fact.entry_point, fact.references) if path != NO_PATH]
     cues = [cue.strip() for cue in fact.cues.replace("；", ";").split(";") if cue.strip()]
     words = "\n".join([fact.entry, fact.cues, fact.scope, *paths])
-    passages = (fact.entry[:4000], *cues[:_MAX_CUES])
+    passages = (fact.entry[:MAX_PASSAGE], *cues[:_MAX_CUES])
     return Item("fact", line, line, fact.created_at, fact.entry, words, passages, key=key_of(fact.entry), fact=fact)
 
 

@@ -2,16 +2,19 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cache
+from itertools import combinations
 
 import numpy as np
 
 from dsh_memory_mcp import clock
-from dsh_memory_mcp.search import lookup, signals, words
+from dsh_memory_mcp.search import lookup, signals
 from dsh_memory_mcp.search.database import Row
 from dsh_memory_mcp.search.query import Query
+from dsh_memory_mcp.search.terms import Terms
+from dsh_memory_mcp.search.tokens import overlap, tokens
 from dsh_memory_mcp.search.vectors import Vectors
 from dsh_memory_mcp.search.view import View
-from dsh_memory_mcp.search.words import Terms
 
 _BY_WORDS = 150
 _BY_MEANING = 80
@@ -19,7 +22,9 @@ _TURNS_WITH_NEIGHBOURS = 20
 _LINKED_FROM_BEST = 3
 _LINK_SHARE = 0.4
 _MAX_LINKS = 20
-_NEAR_DUPLICATE = 0.5  # shared tokens over all tokens
+_NEAR_DUPLICATE = 0.55
+_COMPARED = 30
+_POINTERS = ("date", "speaker", "neighbours")
 
 
 @dataclass(frozen=True)
@@ -45,7 +50,7 @@ def rank(view: View, query: Query, vectors: Vectors, limit: int) -> list[Ranked]
     rows = _candidates(view, query, terms, vectors, limit)
     if not rows:
         return []
-    closeness = None if query.vector is None else vectors.closeness(view, rows, query.vector)
+    closeness = None if query.vector is None else vectors.closeness_of(view, rows, query.vector)
     measured = signals.measure(rows, query, terms, closeness)
     strengths = np.sum(list(measured.signals.values()), axis=0)
     chosen = [index for index in np.argsort(-strengths) if measured.fits[index]][: 3 * limit + 20]
@@ -61,7 +66,7 @@ def rank(view: View, query: Query, vectors: Vectors, limit: int) -> list[Ranked]
 
 def _candidates(view: View, query: Query, terms: Terms, vectors: Vectors, limit: int) -> list[Row]:
     def gather(within: View, share: float) -> tuple[list[Row], list[Row]]:
-        by_words = words.candidates(within, terms, int(share * max(_BY_WORDS, 2 * limit)))
+        by_words = terms.candidates(within, int(share * max(_BY_WORDS, 2 * limit)))
         if query.vector is None:
             return by_words, []
         return by_words, vectors.nearest(within, query.vector, int(share * max(_BY_MEANING, 2 * limit)))
@@ -117,20 +122,21 @@ def _linked(view: View, hits: list[Ranked]) -> list[Ranked]:
 
 
 def _newer_first(hits: list[Ranked], asked: set[str]) -> list[Ranked]:
-    """Of two near-duplicates the newer takes the better place, unless the question names what only the older says."""
+    """Of two near-duplicates the newer takes the better place, unless the question points at the older."""
     hits = list(hits)
-    said = [set(hit.row["tokens"].split()) for hit in hits]
-    for above in range(min(len(hits), 50)):
-        for below in range(above + 1, min(len(hits), 55)):
-            old, new = said[above], said[below]
-            if hits[below].row["at"] <= hits[above].row["at"] or not old & asked <= new:
-                continue
-            if len(old & new) >= _NEAR_DUPLICATE * len(old | new):
-                lift = {"newer": hits[above].strength - hits[below].strength}
-                hits[above], hits[below] = _with(hits[below], lift), _with(hits[above], {"newer": -lift["newer"]})
-                said[above], said[below] = new, old
+    said = cache(lambda text: set(tokens(text)))
+    for above, below in combinations(range(min(len(hits), _COMPARED)), 2):
+        old, new = hits[above], hits[below]
+        if new.row["at"] <= old.row["at"] or any(
+            new.signals.get(name, 0) < old.signals.get(name, 0) for name in _POINTERS
+        ):
+            continue
+        old_words, new_words = said(old.row["text"]), said(new.row["text"])
+        if old_words & asked <= new_words and overlap(old_words, new_words) >= _NEAR_DUPLICATE:
+            gap = old.strength - new.strength
+            hits[above], hits[below] = _lifted(new, gap), _lifted(old, -gap)
     return hits
 
 
-def _with(hit: Ranked, added: dict[str, float]) -> Ranked:
-    return replace(hit, signals=hit.signals | {name: hit.signals.get(name, 0) + value for name, value in added.items()})
+def _lifted(hit: Ranked, gap: float) -> Ranked:
+    return replace(hit, signals=hit.signals | {"newer": hit.signals.get("newer", 0) + gap})

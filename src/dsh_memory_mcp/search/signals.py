@@ -8,23 +8,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dsh_memory_mcp import clock
-from dsh_memory_mcp.search import words
+from dsh_memory_mcp.search import bm25
 from dsh_memory_mcp.search.database import Row
 from dsh_memory_mcp.search.query import Query
+from dsh_memory_mcp.search.terms import Terms
 from dsh_memory_mcp.search.tokens import tokens
-from dsh_memory_mcp.search.words import Terms
 
 Column = NDArray[Any]
 
 # Words count 1 where a text of average length holds each of the query's terms once.
-WEIGHTS = {"meaning": 1.3, "neighbours": 1.0, "session": 0.25, "date": 0.4, "speaker": 0.12, "question": -0.08}
+WEIGHTS = {"meaning": 1.3, "neighbours": 1.0, "session": 0.25, "date": 0.4, "speaker": 0.12, "question": -0.15}
 _LENT_BY_NEIGHBOUR = {-2: 0.45, -1: 0.75, 1: 0.45}
 _SITTING = 3_600_000  # facts stored within one hour are taken to come from one session
 _DAYS_TO_FADE = 3
 
 _WORDS_AS_EVIDENCE = 0.3
 _COVERAGE_ALONE = 0.45
-_FLOOR_OF_ONE, _FLOOR_GROWTH, _HIGHEST_FLOOR = 0.27, 0.02, 0.365
+_FLOOR_OF_ONE, _FLOOR_GROWTH, _HIGHEST_FLOOR = 0.18, 0.037, 0.34
+_HIGHER_WITH_CUES = 0.04  # cues bring a fact closer to any question on its subject
 _SHARE_OF_FLOOR = 0.6
 
 
@@ -35,7 +36,7 @@ class Measured:
 
 
 def measure(rows: list[Row], query: Query, terms: Terms, closeness: Column | None) -> Measured:
-    by_term = words.scores(rows, terms) / terms.weight
+    by_term = bm25.scores(rows, terms) / terms.weight
     own = by_term.sum(axis=1)
     in_context = _with_neighbours(rows, by_term)
     signals = {"words": own, "neighbours": WEIGHTS["neighbours"] * (in_context.sum(axis=1) - own)}
@@ -43,27 +44,31 @@ def measure(rows: list[Row], query: Query, terms: Terms, closeness: Column | Non
         # Until a text has its vector, its words stand in for its meaning.
         closeness = np.where(np.isnan(closeness), own.clip(max=1) / 2, closeness)
         signals["meaning"] = WEIGHTS["meaning"] * closeness.clip(min=0)
-    itself = own + signals.get("meaning", 0)
+    so_far = np.sum(list(signals.values()), axis=0)
+    asks = np.array([row["source"] == "dialog" and row["text"].endswith(("?", "？")) for row in rows])
     unweighted = {
-        "session": _best_in_session(rows, itself) - itself,
+        "session": _best_in_session(rows, so_far) - so_far,
         "date": _in_period(rows, query),
         "speaker": _by_named_speaker(rows, query),
-        "question": np.array([row["source"] == "dialog" and row["text"].endswith(("?", "？")) for row in rows]),
+        "question": asks * so_far,  # a turn that asks seldom holds the answer
     }
     signals |= {name: WEIGHTS[name] * column for name, column in unweighted.items()}
     if query.only_a_time:
         return Measured(signals, (unweighted["date"] == 1) | (own > _COVERAGE_ALONE))
-    fits = in_context.any(axis=1) if closeness is None else _stands_out(by_term, in_context, terms, closeness)
+    fits = in_context.sum(axis=1) > 0 if closeness is None else _stands_out(rows, by_term, in_context, terms, closeness)
     return Measured(signals, fits)
 
 
-def _stands_out(by_term: Column, in_context: Column, terms: Terms, closeness: Column) -> Column:
+def _stands_out(rows: list[Row], by_term: Column, in_context: Column, terms: Terms, closeness: Column) -> Column:
     """Something is always nearest. Nothing fits unless the best candidate beats what chance would give."""
     shares = np.array([terms.idf(term) for term in terms.known]) / terms.weight
     coverage = (by_term > 0) @ shares
     # The more candidates, the closer the best of them comes by chance.
     floor = min(_FLOOR_OF_ONE + _FLOOR_GROWTH * math.log(len(closeness)), _HIGHEST_FLOOR)
-    if (closeness + _WORDS_AS_EVIDENCE * coverage).max() < floor and coverage.max() < _COVERAGE_ALONE:
+    evidence = (
+        closeness + _WORDS_AS_EVIDENCE * coverage - _HIGHER_WITH_CUES * np.array([bool(row["cues"]) for row in rows])
+    )
+    if evidence.max() < floor and coverage.max() < _COVERAGE_ALONE:
         return np.zeros(len(closeness), dtype=bool)
     fits: Column = closeness + in_context.sum(axis=1) >= _SHARE_OF_FLOOR * floor
     return fits

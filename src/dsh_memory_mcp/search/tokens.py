@@ -25,6 +25,16 @@ def tokens(text: str) -> list[str]:
     return found
 
 
+def overlap(ours: set[str], theirs: set[str]) -> float:
+    """The share of their tokens that two texts have in common."""
+    return 2 * len(ours & theirs) / (len(ours) + len(theirs) or 1)
+
+
+def is_mostly_chinese(text: str) -> bool:
+    runs = _RUN.findall(text)
+    return sum(len(unspaced) for unspaced, _ in runs) > sum(1 for _, word in runs if word)
+
+
 def chinese_words(text: str) -> list[str]:
     import rjieba  # its dictionary costs 0.1 s and 30 MB, which English-only stores never pay
 

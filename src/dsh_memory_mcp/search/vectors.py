@@ -71,22 +71,23 @@ class Vectors:
             rows = items_of(sketch.meanings[allowed][_smallest(distances[allowed], limit)])
         return rows
 
-    def closeness(self, view: View, rows: list[Row], query: NDArray[Any]) -> NDArray[Any]:
-        """By row: 1 for the same meaning, about 0 for an unrelated text, NaN where there is no vector yet."""
-        stored, unrelated = self.of(view, rows), self.embedder.description["unrelated"]
+    def closeness(self, stored: NDArray[Any], query: NDArray[Any]) -> NDArray[Any]:
+        """About 1 for the same meaning, and about 0 for an unrelated text."""
+        unrelated = self.embedder.description["unrelated"]
         # A text near the model's centre, such as one averaged with many cues, is close to every query.
         blandness = stored @ self._centre - self._centre @ self._centre
         closeness: NDArray[Any] = (stored @ query - _BLANDNESS_DISCOUNT * blandness - unrelated) / (1 - unrelated)
         return closeness
 
-    def of(self, view: View, rows: list[Row]) -> NDArray[Any]:
-        query = "SELECT meaning, data FROM vectors WHERE meaning IN (SELECT value FROM json_each(:meanings))"
-        data = {meaning: vector for meaning, vector in view.query(query, meanings=[row["meaning"] for row in rows])}  # noqa: C416
+    def closeness_of(self, view: View, rows: list[Row], query: NDArray[Any]) -> NDArray[Any]:
+        """By row, and NaN where there is no vector yet."""
+        sql = "SELECT meaning, data FROM vectors WHERE meaning IN (SELECT value FROM json_each(:meanings))"
+        data = {row["meaning"]: row["data"] for row in view.query(sql, meanings=[row["meaning"] for row in rows])}
         found = [row["meaning"] in data for row in rows]
         vectors = np.full((len(rows), len(self._centre)), np.nan, dtype=np.float32)
         if data:
             vectors[found] = _unpacked([data[row["meaning"]] for row in rows if row["meaning"] in data])
-        return vectors
+        return self.closeness(vectors, query)
 
     @cached_property
     def _centre(self) -> NDArray[np.float32]:

@@ -15,8 +15,7 @@ from dsh_memory_mcp.jobs.extraction import proposals, window
 from dsh_memory_mcp.jobs.extraction.window import Said, Window
 from dsh_memory_mcp.jobs.provider import ProviderFailure, client
 from dsh_memory_mcp.jobs.provider.wire import Question, one_of
-from dsh_memory_mcp.jobs.review.local import worded_alike
-from dsh_memory_mcp.memory import Memory, facts, notes, search
+from dsh_memory_mcp.memory import Memory, facts, likeness, notes, search
 from dsh_memory_mcp.notes import workspace
 
 _MAX_FACTS = 20  # from one call
@@ -97,10 +96,10 @@ def _consider(memory: Memory, turns: Window, proposal: proposals.Proposal, resul
 def _require_news(memory: Memory, fact: Fact, source: Said) -> None:
     """Refuse an echo of memory. Wording settles the plain cases; only the model can tell a rewording from news."""
     # Recall also finds what an agent would have been given, and so may be repeating in its own words.
-    found = facts.similar(memory, fact) + search.recall(memory, fact.entry, limit=_RECALLED)
+    found = likeness.similar(memory, fact) + search.recall(memory, fact.entry, limit=_RECALLED)
     alike = list(dict.fromkeys(each.fact for each in found))
     for other in alike:
-        if _bare(other.entry) == _bare(fact.entry) or (source.role != "user" and worded_alike(fact, other)):
+        if _bare(other.entry) == _bare(fact.entry) or (source.role != "user" and likeness.worded_alike(fact, other)):
             raise Invalid(f"It repeats {other.id}.")
     verdict = _compare(memory, fact, alike) if alike else "new"
     ids = " or ".join(other.id for other in alike)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 
+from dsh_memory_mcp import files
 from dsh_memory_mcp.errors import Conflict, Invalid, NotFound, choose
 from dsh_memory_mcp.facts import record
 from dsh_memory_mcp.facts.record import Fact
@@ -57,7 +58,7 @@ def latest(memory: Memory) -> dict[int, Finding]:
 
 def apply(memory: Memory, number: int, key: str | None = None) -> Finding:
     """Carry out one finding's fix. `key`, if given, makes sure that it is the finding that the person saw."""
-    with facts.changing(memory):
+    with files.write_lock():
         finding = latest(memory).get(number)
         if finding is None or key not in (None, finding.key):
             raise NotFound(f"The last review has no open finding {number}; nothing changed. Run `lmemory review`.")

@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel
 
+from dsh_memory_mcp import files
 from dsh_memory_mcp.jobs import packing, tasks
 from dsh_memory_mcp.jobs.provider import client
 from dsh_memory_mcp.jobs.provider.wire import Question
@@ -41,7 +42,7 @@ def _add_in(memory: Memory, layer: str) -> list[str]:
     cued = []
     for each in client.ask(memory, "extract", question).facts:
         phrases = "; ".join(filter(None, map(str.strip, each.cues)))
-        with facts.changing(memory):  # someone may have changed the fact while the model was at work
+        with files.write_lock():  # someone may have changed the fact while the model was at work
             unchanged = Filter(id=each.id, entry=entries.get(each.id), missing_cues=True)
             if phrases and each.id in entries and facts.find(memory, unchanged)[1]:
                 cued.append(facts.update(memory, each.id, cues=phrases).fact.id)
