@@ -19,6 +19,7 @@ from dsh_memory_mcp.server.app import MemoryServer
 from dsh_memory_mcp.server.callers import Callers
 
 SAMPLES = Path(__file__).parent / "samples"
+TEAM = json.loads((Path(__file__).parent / "data" / "team-a.json").read_bytes())
 FACT_FILE = "2026-08-14.lessons.remember.jsonl"
 
 

@@ -1,9 +1,12 @@
 """The installed command, over stdio, in both protocol eras."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
+from dsh_memory_mcp.memory import Memory
 from tests.support import Agent
 
 
@@ -37,3 +40,20 @@ def test_every_tool_and_resource_works_across_a_restart(home, mode):
         assert "Ship only on Mondays." in texts["memory://brief"]
         assert json.loads(texts["memory://status"])["facts"] == 1
         assert texts["memory://notes/digest/wiki/cache.md"].endswith("See [[release]].\n")
+
+
+def test_the_handshake_waits_for_no_index_model_or_heavy_library(home):
+    """Speed itself is measured in benchmarks/; this holds its cause."""
+    probe = "import sys, dsh_memory_mcp.cli.serve; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"numpy", "rjieba", "ctranslate2", "yaml", "croniter", "markdown_it", "jinja2"}.intersection(loaded)
+
+    index = Memory.open(None, "test").index
+    home.write("digest/a.md", "Waiting to be indexed")
+
+    def while_the_index_is_locked(db):
+        db.execute("BEGIN EXCLUSIVE")
+        with Agent(stdio=True, mode="legacy") as agent:
+            return agent.request("list_tools").tools
+
+    assert index.store.run(while_the_index_is_locked)

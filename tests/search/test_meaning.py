@@ -1,0 +1,152 @@
+"""Search by meaning, with the real model."""
+
+import json
+from statistics import mean
+
+import pytest
+from huggingface_hub import snapshot_download
+
+from dsh_memory_mcp.memory import Memory, indexing
+from dsh_memory_mcp.search.model import embedder
+from tests.support import TEAM, eventually, fact, turn
+
+pytestmark = pytest.mark.usefixtures("semantic")
+
+
+@pytest.fixture
+def embedded(monkeypatch):
+    """Every text that this process has the model read."""
+    texts, embed = [], embedder.Embedder.embed
+
+    def recording(self, meanings):
+        texts.extend(passages[0] for passages in meanings)
+        return embed(self, meanings)
+
+    monkeypatch.setattr(embedder.Embedder, "embed", recording)
+    return texts
+
+
+def test_what_was_just_stored_is_found_in_the_other_language(home, agent):
+    agent.remember("Card numbers must never reach our servers.")
+    assert agent.recall("能不能保存信用卡号") == ["Card numbers must never reach our servers."]
+    agent.call("memory_write", path="digest/a.md", content="数据库每天凌晨三点做全量备份。")
+    assert agent.paths("When is the database backed up?")[0] == "digest/a.md"
+    home.write_rows("session/dialog/a.jsonl", [turn("打印机又卡纸了")])
+    assert agent.paths("The printer has a paper jam")[0] == "session/dialog/a.jsonl"
+
+
+def test_cues_count_in_meaning(agent):
+    agent.remember("Use FOO_7 there.", cues="customer was charged twice; duplicate payment")
+    assert agent.recall("用户被重复扣款了") == ["Use FOO_7 there."]
+
+
+def test_nothing_comes_back_when_nothing_fits(agent):
+    agent.remember("Gateway webhooks arrive out of order.")
+    assert agent.recall("Who waters the office plants?") == []
+
+
+def test_an_exact_term_fits_however_far_the_meaning(home, agent):
+    home.write("digest/a.md", "唐代的长安城有一百多个坊，东西两市商贾云集。" * 20 + "zq81x")
+    assert agent.paths("zq81x") == ["digest/a.md"]
+
+
+@pytest.mark.parametrize(("keys", "floor"), [((), 0.75), (("cues",), 0.95)])
+def test_the_team_set_keeps_its_quality(home, agent, keys, floor):
+    rows = {each["id"]: fact(each["text"], **{key: each[key] for key in ("scope", *keys)}) for each in TEAM["facts"]}
+    home.write_facts(*rows.values())
+    home.report("index")
+    found, empty = [], []
+    for question in TEAM["questions"]:
+        entries = agent.recall(question["text"], limit=5)
+        if question["evidence"]:
+            found.append(mean(rows[key]["entry"] in entries for key in question["evidence"]))
+        else:
+            empty.append(not entries)
+    assert mean(found) >= floor
+    assert mean(empty) >= 0.65
+
+
+@pytest.mark.parametrize("cues", [None, "team convention; how we work; 团队约定"])
+@pytest.mark.parametrize(
+    ("stored", "new"),
+    [
+        ("Money is stored as integer cents.", "Amounts are kept in whole cents, never floats."),
+        ("Deploys happen on Monday", "Deploys happen on Thursday"),
+        ("Run the tests before every commit.", "提交之前必须先跑测试。"),
+        ("Never force-push to main.", "禁止向主分支强制推送"),
+    ],
+)
+def test_remember_names_a_rewording_a_changed_value_and_a_translation(agent, stored, new, cues):
+    earlier = agent.remember(stored, cues=cues)
+    assert agent.remember("The logo is drawn in teal.", cues=cues)["similar"] == []
+    assert [each["id"] for each in agent.remember(new, cues=cues)["similar"]] == [earlier["id"]]
+
+
+def test_a_filter_reaches_past_the_nearest_vectors(home, agent):
+    crowd = [fact(f"The cache of shard {number} ran out of memory") for number in range(700)]
+    home.write_facts(*crowd, fact("Redis keys need an expiry, or RAM fills up.", type="rules"))
+    home.report("index")
+    assert agent.recall("缓存内存不足", type="rules") == ["Redis keys need an expiry, or RAM fills up."]
+
+
+def test_vectors_come_newest_first_and_never_twice(home, embedded):
+    rows = [fact(f"Fact number {number}", createdAt=number * 1000) for number in range(100)]
+    home.write_facts(*rows)
+    memory = Memory.open(None, "test")
+    indexing.prepare(memory)
+    assert indexing.work_in_background(memory)
+    assert 0 < len(embedded) < 100
+
+    home.write_facts(*reversed(rows))
+    home.write_rows(home.facts / "2026-01-01.lessons.remember.jsonl", rows[:5])
+    home.report("index")
+    assert embedded == [row["entry"] for row in reversed(rows)]
+
+
+def test_a_backlog_is_announced_and_cleared_in_the_background(home, agent):
+    home.write_facts(*(fact(f"Shard {number} is full") for number in range(300)))
+    assert "wait for their vectors" in agent.call("recall", query="shard")["notices"][0]
+    eventually(lambda: home.report("status")["index"]["waitingForVectors"] == 0, seconds=120)
+
+
+def test_the_model_loads_on_first_need_and_unloads_when_idle(home, connect, monkeypatch):
+    Memory.open(None, "test").index.embedder.unload()
+    agent = connect()
+
+    def state():
+        return json.loads(agent.request("read_resource", "memory://status").contents[0].text)["model"]["state"]
+
+    assert state() == "ready"
+    agent.remember("The office is closed on Fridays.")
+    assert state() == "loaded"
+    with monkeypatch.context() as impatient:
+        impatient.setattr(embedder, "IDLE_SECONDS", 0)
+        indexing.work_in_background(Memory.open(None, "test"))
+        assert state() == "ready"
+    assert agent.recall("周五办公室开门吗") == ["The office is closed on Fridays."]
+
+
+def test_without_the_model_search_runs_on_keywords_and_says_so(tmp_path, connect):
+    agent = connect(stdio=True, env={"HF_HOME": str(tmp_path / "empty"), "HF_HUB_OFFLINE": "1"})
+    agent.remember("The staging database is rebuilt nightly.")
+    reply = agent.call("recall", query="staging")
+    assert len(reply["entries"]) == 1
+    assert "keywords only" in reply["notices"][0]
+    eventually(lambda: "unavailable" in agent.call("recall", query="staging")["notices"][0])
+
+
+def test_switched_off_it_never_runs_the_model(home, agent, embedded):
+    home.report("config", "set", "semantic", "off")
+    agent.remember("The office is closed on Fridays.")
+    assert agent.call("recall", query="周五办公室开门吗") == {"entries": [], "project": str(home.project)}
+    assert embedded == []
+
+
+def test_a_folder_with_another_model_can_be_named(home, connect):
+    needed = ["*config.json", "model.safetensors", "tokenizer.json"]
+    folder = snapshot_download("sentence-transformers/all-MiniLM-L6-v2", allow_patterns=needed)
+    home.report("config", "set", "embeddingModel", folder)
+    assert home.report("index")["model"] == {"name": folder, "state": "ready"}
+    agent = connect()
+    agent.remember("The automobile needs new tyres.")
+    assert agent.recall("car wheels") == ["The automobile needs new tyres."]

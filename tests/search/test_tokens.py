@@ -1,0 +1,56 @@
+import re
+
+import jieba
+import pytest
+
+from dsh_memory_mcp.search.tokens import chinese_words, tokens
+from tests.support import TEAM
+
+
+@pytest.mark.parametrize(
+    ("stored", "asked"),
+    [
+        ("下周三迁移订单数据库", "数据库"),
+        ("下周三迁移订单数据库", "迁移"),
+        ("Redis 的连接经常超时", "Redis连接超时怎么办"),
+        ("仓库里有一只猫", "猫"),
+        ("The deployments were failing", "deployment fails"),
+        ("We chose Postgres", "choose"),
+        ("Call transitionOrder first", "transition order"),
+        ("Set MAX_RETRY_COUNT to five", "maxRetryCount"),
+        ("Meet at the café", "CAFE"),
+        ("Ｆｕｌｌ width letters", "full"),
+        ("서버 배포는 금요일", "배포"),
+        ("Сервер перезапускается ночью", "сервер"),
+    ],
+)
+def test_a_fact_is_found_by_another_form_of_its_words(agent, stored, asked):
+    agent.remember(stored)
+    agent.remember("Something else entirely.")
+    assert agent.recall(asked) == [stored]
+
+
+@pytest.mark.parametrize(
+    "query", ["pre-commit", "owner: me", "it's broken", "C++", "a/b", 'broken"', "NOT broken", "b*"]
+)
+def test_query_syntax_is_plain_text(agent, query):
+    stored = "The pre-commit hook of the C++ owner is broken in a/b"
+    agent.remember(stored)
+    assert agent.recall(query) == [stored]
+
+
+@pytest.mark.parametrize("query", ['"', "NOT", "(", "*", "\0", "🙂", " "])
+def test_a_query_without_terms_finds_nothing(agent, query):
+    agent.remember("Do NOT skip the tests")
+    assert agent.search(query) == []
+
+
+def test_cpp_and_csharp_are_not_c():
+    assert len({tuple(tokens(name)) for name in ("C", "C++", "C#")}) == 3
+
+
+def test_chinese_is_cut_as_jieba_cuts_it():
+    runs = [run for fact in TEAM["facts"] for run in re.findall("[\u4e00-\u9fff]+", fact["text"])]
+    agreeing = [run for run in runs if sorted(chinese_words(run)) == sorted(jieba.lcut_for_search(run))]
+    assert len(runs) > 200
+    assert len(agreeing) / len(runs) > 0.98
