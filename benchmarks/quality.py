@@ -1,0 +1,137 @@
+"""How much of the evidence each system finds.
+
+python benchmarks/quality.py [--locomo FILE] [--cmrc FILE] [--reme COMMAND] [--signals] [--chart FILE]
+"""
+
+import argparse
+import os
+import tempfile
+from collections import Counter, defaultdict
+from pathlib import Path
+from statistics import mean
+from unittest.mock import patch
+
+import datasets
+from harness import Home, Server, append_rows, fact_row, write_text
+from rivals import Baseline, ReMe
+
+OURS, BASELINE = "dsh-memory-mcp", "rank-bm25 + jieba"
+
+
+def store(home, collection):
+    """Write the items as a user's files, and return each one's number by the place that a hit will cite."""
+    places, lines = {}, Counter()
+    for number, item in enumerate(collection.items):
+        if collection.stored_as == "facts":
+            row = fact_row(number, item.text, **item.fields)
+            append_rows(home.facts / f"2026-01-01.{row['type']}.remember.jsonl", [row])
+            places[row["id"]] = number
+        elif collection.stored_as == "dialog":
+            path = f"session/dialog/{item.fields['session_id']}.jsonl"
+            append_rows(home.notes / path, [item.fields | {"text": item.text}])
+            lines[path] += 1
+            places[path, lines[path]] = number
+        else:
+            write_text(home.notes / f"digest/wiki/{number}.md", item.text)
+            places[f"digest/wiki/{number}.md"] = number
+    home.lmemory("index")
+    return places
+
+
+def ask(call, collection, places):
+    """A search function that goes through our tools."""
+
+    def search(question, limit):
+        if collection.stored_as == "facts":
+            return [places[entry["id"]] for entry in call("recall", query=question, limit=limit)["entries"]]
+        hits = call("memory_search", query=question, limit=limit)["hits"]
+        return [
+            places[(hit["path"], hit["start"]) if collection.stored_as == "dialog" else hit["path"]] for hit in hits
+        ]
+
+    return search
+
+
+def marks(search, collection):
+    for question, evidence in collection.questions:
+        found = [collection.items[number].evidence for number in search(question, collection.top)]
+        if evidence:
+            yield "", len(evidence & set().union(*found)) / len(evidence)
+        else:
+            yield ", empty when nothing fits", float(not found)
+
+
+def systems(home, collection, options):
+    """Each system's name with its search function, which works until the next is taken."""
+    places = store(home, collection)
+    texts = [f"{item.fields['name']}: {item.text}" if "name" in item.fields else item.text for item in collection.items]
+    yield BASELINE, Baseline(texts).search
+    if options.reme:
+        with ReMe(home, options.reme, texts) as peer:
+            yield "ReMe", peer.search
+    with Server(home) as server:
+        yield OURS, ask(server.call, collection, places)
+    for name, change in without_each_signal() if options.signals else []:
+        with patch.dict(os.environ, home.env, clear=True), change:
+            yield name, ask(call_in_process, collection, places)
+
+
+def without_each_signal():
+    from dsh_memory_mcp.search import signals
+
+    yield "no meaning", patch.dict(os.environ, DSH_MEMORY_SEMANTIC="off")
+    for name in [name for name in signals.WEIGHTS if name != "meaning"]:
+        yield f"no {name}", patch.dict(signals.WEIGHTS, {name: 0})
+
+
+def call_in_process(tool, **arguments):
+    from dsh_memory_mcp.memory import Memory
+    from dsh_memory_mcp.server.app import TOOLS
+
+    return TOOLS[tool].call(Memory.open(None, "benchmark"), TOOLS[tool].check(arguments)).structured_content
+
+
+def draw(scores, path):
+    from matplotlib import pyplot
+
+    sets = [name for name in scores if "," not in name]
+    colours = {BASELINE: "#b8bec7", "ReMe": "#7d8794", OURS: "#2563eb"}
+    shown = [name for name in colours if name in scores[sets[0]]]
+    figure, axes = pyplot.subplots(figsize=(8, 3.4), layout="constrained")
+    for place, name in enumerate(shown):
+        positions = [index + (place - (len(shown) - 1) / 2) * 0.27 for index in range(len(sets))]
+        bars = axes.bar(positions, [scores[each][name] for each in sets], 0.25, label=name, color=colours[name])
+        axes.bar_label(bars, fmt="%.2f", fontsize=8)
+    axes.set(xticks=range(len(sets)), xticklabels=sets, ylim=(0, 1.08), ylabel="Share of the evidence found")
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside upper center", ncols=3, frameon=False)
+    figure.savefig(path, dpi=110)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--locomo", type=Path, help="LoCoMo conversations, as JSON")
+    parser.add_argument("--cmrc", type=Path, help="a split of CMRC 2018, as JSON")
+    parser.add_argument("--reme", help="the reme command, installed from reme-ai[as] in an environment of its own")
+    parser.add_argument("--signals", action="store_true", help="also measure without each signal")
+    parser.add_argument("--chart", type=Path)
+    options = parser.parse_args()
+
+    found = defaultdict(lambda: defaultdict(list))
+    for set_name, collections in datasets.load(options.locomo, options.cmrc).items():
+        for collection in collections:
+            with tempfile.TemporaryDirectory() as folder:
+                for system, search in systems(Home(folder), collection, options):
+                    for measure, mark in marks(search, collection):
+                        found[set_name + measure][system].append(mark)
+    scores = {name: {system: mean(values) for system, values in by_system.items()} for name, by_system in found.items()}
+    names = list(scores["team"])
+    print("| Set |", " | ".join(names), "|\n|" + "---|" * (len(names) + 1))
+    for name, by_system in scores.items():
+        print(f"| {name} |", " | ".join(f"{by_system[system]:.3f}" for system in names), "|")
+    if options.chart:
+        draw(scores, options.chart)
+
+
+if __name__ == "__main__":
+    main()
