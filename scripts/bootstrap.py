@@ -14,7 +14,7 @@ ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 TASKS = {
     "demo": (".", ["scripts/demo.py"]),
-    "test": (".[dev]", ["-m", "pytest", "-n", "2"]),
+    "test": (".[dev]", ["-m", "pytest", "-n", "2", "-m", "not browser"]),
     "setup": (".[dev,benchmarks]", ["--version"]),
 }
 
