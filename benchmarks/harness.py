@@ -27,7 +27,11 @@ class Home:
         self.notes = self.path / ".dsh" / "memory"
         self.project = self.path / "shop"
         (self.project / ".git").mkdir(parents=True, exist_ok=True)
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith(("DSH_", "CLAUDE"))}
+        inherited = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith(("DSH_", "CLAUDE", "PYTHONDONTWRITEBYTECODE"))
+        }
         models = os.environ.get("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
         self.env = inherited | {"HOME": str(self.path), "USERPROFILE": str(self.path), "HF_HOME": models} | settings
 
@@ -77,14 +81,20 @@ class Server:
             raise RuntimeError(text)
         return result.get("structuredContent", text)
 
-    def megabytes(self):
+    def megabytes(self, children=True):
         """Resident memory of the server and its children."""
         process = psutil.Process(self._process.pid)
-        return sum(each.memory_info().rss for each in [process, *process.children(recursive=True)]) / 1e6
+        counted = [process, *process.children(recursive=True)] if children else [process]
+        return sum(each.memory_info().rss for each in counted) / 1e6
 
     def _send(self, message):
         self._process.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
         self._process.stdin.flush()
+
+
+def start_up(home, command=SERVER):
+    with Server(home, command) as server:
+        return server.start_up
 
 
 def write_text(path, text):

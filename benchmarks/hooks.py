@@ -5,12 +5,9 @@ python benchmarks/hooks.py [--items 100000] [--megabytes 200] [--rounds 15]
 
 import argparse
 import json
-import os
 import random
 import statistics
 import subprocess
-import sys
-import sysconfig
 import tempfile
 import time
 import uuid
@@ -18,11 +15,8 @@ from collections import defaultdict
 from pathlib import Path
 
 import psutil
+from harness import BARE_SERVER, LMEMORY, TEAM, Home, append_rows, fact_row, start_up
 
-LMEMORY = str(Path(sysconfig.get_path("scripts"), "lmemory"))
-TEAM = json.loads((Path(__file__).parents[1] / "tests" / "data" / "team-a.json").read_bytes())
-BARE_SERVER = "from mcp.server import MCPServer; MCPServer('bare').run()"
-CLIENT = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "benchmark", "version": "1"}}
 PROMPTS = {
     "English prompt": "Why do the gateway webhooks arrive out of order?",
     "Chinese prompt": "主支付渠道连续失败的话，什么时候切到备用渠道？",
@@ -36,26 +30,23 @@ def sentence(words: int) -> str:
     return " ".join(chance.choices(WORDS, k=words))
 
 
-def write_lines(path: Path, rows) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("a", encoding="utf-8") as file:
-        file.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
-
-
-def fill(home: Path, items: int, fact_share: float) -> None:
+def fill(home: Home, items: int, fact_share: float) -> None:
     """A tenth of the facts are rules. Files hold 200 items each."""
     facts = int(items * fact_share)
     for start in range(0, facts, 200):
         rows = (
-            {"id": f"m-{n:010}", "schemaVersion": 2, "createdAt": 1_700_000_000_000 + n * 60_000, "layer": "user"}
-            | {"type": "lessons" if n % 10 else "rules", "domain": "CodeFacts", "scope": "general"}
-            | {"entry": TEAM["facts"][n]["text"] if n < len(TEAM["facts"]) else sentence(20)}
+            fact_row(
+                n,
+                TEAM["facts"][n]["text"] if n < len(TEAM["facts"]) else sentence(20),
+                createdAt=1_700_000_000_000 + n * 60_000,
+                type="lessons" if n % 10 else "rules",
+            )
             for n in range(start, start + 200)
         )
-        write_lines(home / ".dsh" / "lmemory" / f"2026-01-01.p{start}.lessons.remember.jsonl", rows)
+        append_rows(home.facts / f"2026-01-01.p{start}.lessons.remember.jsonl", rows)
     for start in range(facts, items, 200):
         turns = ({"role": "user", "at": "2026-01-01T09:00:00Z", "text": sentence(30)} for _ in range(200))
-        write_lines(home / ".dsh" / "memory" / "session" / "dialog" / f"s{start}.jsonl", turns)
+        append_rows(home.notes / "session" / "dialog" / f"s{start}.jsonl", turns)
 
 
 def line(role: str, content: object, project: Path) -> dict[str, object]:
@@ -63,54 +54,43 @@ def line(role: str, content: object, project: Path) -> dict[str, object]:
     return {"type": role, "message": {"role": role, "content": content}} | place
 
 
-def bare_start() -> float:
-    request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": CLIENT}) + "\n"
+def hook_time(home: Home, payload: dict[str, str], answers: bool) -> float:
     began = time.perf_counter()
-    with subprocess.Popen([sys.executable, "-c", BARE_SERVER], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
-        server.stdin.write(request.encode())
-        server.stdin.flush()
-        assert b"result" in server.stdout.readline()
-        return time.perf_counter() - began
-
-
-def hook_time(payload: dict[str, str], answers: bool) -> float:
-    command, data = [LMEMORY, "hook", "claude-code", "--deadline", "600"], json.dumps(payload).encode()
-    began = time.perf_counter()
-    result = subprocess.run(command, input=data, capture_output=True, check=True)
+    result = home.lmemory("hook", "claude-code", "--deadline", 600, input=json.dumps(payload).encode())
     assert bool(result.stdout) == answers, result
     assert b"gave up" not in result.stderr, result
     return time.perf_counter() - began
 
 
-def time_hooks(home: Path, items: int, fact_share: float, rounds: int) -> None:
+def time_hooks(home: Home, items: int, fact_share: float, rounds: int) -> None:
     fill(home, items, fact_share)
-    subprocess.run([LMEMORY, "index"], cwd=home, capture_output=True, check=True)
+    home.lmemory("index")
     times = defaultdict(list)
-    for number in range(rounds):  # interleaved, so that other load falls on all alike; the first compiles
-        transcript = home / f"{number}.jsonl"
-        write_lines(transcript, [line(role, sentence(40), home / "shop") for role in ("user", "assistant") * 10])
-        common = {"cwd": str(home / "shop"), "session_id": str(number), "transcript_path": str(transcript)}
-        times["bare SDK server"].append(bare_start())
+    for number in range(rounds):  # interleaved, so that other load falls on all alike
+        transcript = home.path / f"{number}.jsonl"
+        append_rows(transcript, [line(role, sentence(40), home.project) for role in ("user", "assistant") * 10])
+        common = {"cwd": str(home.project), "session_id": str(number), "transcript_path": str(transcript)}
+        times["bare SDK server"].append(start_up(home, BARE_SERVER))
         for name, prompt in PROMPTS.items():
             asked = {"hook_event_name": "UserPromptSubmit", "prompt": prompt, "session_id": f"{number} {name}"}
-            times[name].append(hook_time(common | asked, True))
-        times["session start"].append(hook_time(common | {"hook_event_name": "SessionStart"}, True))
-        times["turn end"].append(hook_time(common | {"hook_event_name": "Stop"}, False))
+            times[name].append(hook_time(home, common | asked, True))
+        times["session start"].append(hook_time(home, common | {"hook_event_name": "SessionStart"}, True))
+        times["turn end"].append(hook_time(home, common | {"hook_event_name": "Stop"}, False))
     print(f"{items:,} items, {fact_share:.0%} of them facts; median of {rounds}")
     for name, seconds in times.items():
         ratio = statistics.median(own / bare for own, bare in zip(seconds, times["bare SDK server"], strict=True))
         print(f"  {name:<16} {statistics.median(seconds):.3f} s  {ratio:.2f} of bare")
 
 
-def measure_import(home: Path, megabytes: int) -> None:
+def measure_import(home: Home, megabytes: int) -> None:
     """One transcript of nothing but dialog is the worst case: real ones are mostly tool output."""
-    transcript = home / "large.jsonl"
+    transcript = home.path / "large.jsonl"
     while not transcript.exists() or transcript.stat().st_size < megabytes * 1_000_000:
-        write_lines(transcript, [line(role, sentence(120), home / "shop") for role in ("user", "assistant") * 500])
+        append_rows(transcript, [line(role, sentence(120), home.project) for role in ("user", "assistant") * 500])
     for run in ("first", "second"):
         began, peak = time.perf_counter(), 0
         command = [LMEMORY, "import", str(transcript), "--json"]
-        process = psutil.Popen(command, cwd=home, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        process = psutil.Popen(command, cwd=home.path, env=home.env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
         while process.poll() is None:
             peak = max(peak, process.memory_info().rss)
             time.sleep(0.02)
@@ -120,10 +100,7 @@ def measure_import(home: Path, megabytes: int) -> None:
 
 def in_new_home(measure, *arguments) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        home = Path(folder).resolve()
-        (home / "shop" / ".git").mkdir(parents=True)
-        os.environ.update(HOME=str(home), USERPROFILE=str(home), PYTHONPYCACHEPREFIX=str(home / "bytecode"))
-        measure(home, *arguments)
+        measure(Home(folder, DSH_MEMORY_SEMANTIC="off"), *arguments)  # hooks use no vectors
 
 
 def main() -> None:
@@ -132,9 +109,6 @@ def main() -> None:
     parser.add_argument("--megabytes", type=int, default=200, help="0 leaves the import out")
     parser.add_argument("--rounds", type=int, default=15)
     options = parser.parse_args()
-    for name in [name for name in os.environ if name.startswith(("DSH_", "CLAUDE", "PYTHONDONTWRITEBYTECODE"))]:
-        del os.environ[name]
-    os.environ["DSH_MEMORY_SEMANTIC"] = "off"  # hooks use no vectors
     for fact_share in (0.1, 1.0) if options.items else ():
         in_new_home(time_hooks, options.items, fact_share, options.rounds)
     if options.megabytes:

@@ -8,7 +8,6 @@ The run fails on an error, a lost write or a stalled call.
 
 import argparse
 import json
-import os
 import random
 import re
 import secrets
@@ -25,11 +24,12 @@ from pathlib import Path
 
 import anyio
 import httpx2
+from harness import SERVER, TEAM, Home, append_rows, fact_row
 from mcp import Client
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
-SAMPLE = json.loads((Path(__file__).parents[1] / "tests/data/team-a.json").read_text(encoding="utf-8"))["facts"]
+SAMPLE = TEAM["facts"]
 FACTS_A_DAY = 50
 BASELINE_CALLS = 100
 DEADLINE_SECONDS = 900
@@ -48,20 +48,20 @@ class Run:
 
 def fill(folder: Path, count: int) -> None:
     """The sample facts, each told of many services, over as many days as it takes."""
-    folder.mkdir(parents=True)
     for number in range(count):
         sample = SAMPLE[number % len(SAMPLE)]
         day = datetime(2026, 1, 1, tzinfo=UTC) + timedelta(days=number // FACTS_A_DAY)
-        row = {"id": f"m-{number:010}", "schemaVersion": 2, "createdAt": int(day.timestamp() * 1000)}
-        row |= {key: sample[key] for key in ("type", "domain", "scope")}
-        row |= {"layer": "user", "entry": f"service-{number // len(SAMPLE)}: {sample['text']}"}
-        with (folder / f"{day:%Y-%m-%d}.{sample['type']}.remember.jsonl").open("a", encoding="utf-8") as file:
-            file.write(json.dumps(row, ensure_ascii=False) + "\n")
+        entry, fields = (
+            f"service-{number // len(SAMPLE)}: {sample['text']}",
+            {key: sample[key] for key in ("type", "domain", "scope")},
+        )
+        row = fact_row(number, entry, createdAt=int(day.timestamp() * 1000), **fields)
+        append_rows(folder / f"{day:%Y-%m-%d}.{sample['type']}.remember.jsonl", [row])
 
 
 @contextmanager
 def serving(environment: dict[str, str]):
-    command = ["dsh-memory-mcp", "--transport", "http", "--port", "0"]
+    command = [*SERVER, "--transport", "http", "--port", "0"]
     with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as server:
         try:
             yield re.search(r"http://127\.0\.0\.1:\d+", server.stderr.readline())[0]
@@ -167,18 +167,16 @@ def main() -> None:
     parser.add_argument("--facts", type=int, default=10_000)
     parser.add_argument("--keywords", action="store_true", help="search without the embedding model")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as home:
-        token, facts = secrets.token_hex(16), Path(home, ".dsh", "lmemory")
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("DSH_")}
-        environment |= {"DSH_HOME": str(facts.parent), "DSH_AGENTS_HOME": str(Path(home, ".agents"))}
-        environment |= {"DSH_MEMORY_TOKEN": token, "DSH_MEMORY_SEMANTIC": "off" if options.keywords else "on"}
-        fill(facts, options.facts)
-        subprocess.run(["lmemory", "index"], env=environment, cwd=home, check=True)
-        with serving(environment) as url:
+    with tempfile.TemporaryDirectory() as folder:
+        token = secrets.token_hex(16)
+        home = Home(folder, DSH_MEMORY_TOKEN=token, DSH_MEMORY_SEMANTIC="off" if options.keywords else "on")
+        fill(home.facts, options.facts)
+        home.lmemory("index")
+        with serving(home.env) as url:
             anyio.run(measure, url, token, 1, 10)  # loads the model and the vectors
             alone = anyio.run(measure, url, token, 1, BASELINE_CALLS)
             together = anyio.run(measure, url, token, options.clients, options.calls)
-        sys.exit(not report(alone, together, options.clients, ids_on_disk(facts)))
+        sys.exit(not report(alone, together, options.clients, ids_on_disk(home.facts)))
 
 
 if __name__ == "__main__":

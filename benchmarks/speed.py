@@ -15,7 +15,7 @@ from itertools import accumulate
 from pathlib import Path
 from statistics import median
 
-from harness import BARE_SERVER, TEAM, Home, Server, append_rows, fact_row, seconds, write_text
+from harness import BARE_SERVER, TEAM, Home, Server, append_rows, fact_row, seconds, start_up, write_text
 from rivals import Baseline, ReMe
 
 SEARCHES, WRITES, STARTS = 100, 40, 7
@@ -93,6 +93,7 @@ def measure(home, size, reme):
             seconds(server.call, "remember", type="lessons", layer="user", **each) for each in facts
         )
         figures["with model and vectors, MB"] = server.megabytes()
+        figures["of which the server itself, MB"] = server.megabytes(children=False)
 
     if reme and size <= PEER_UP_TO:
         with ReMe(home, reme, texts) as peer:
@@ -100,11 +101,6 @@ def measure(home, size, reme):
             figures["ReMe: start-up / bare SDK server"] = peer.start_up / median(bare for bare, _ in starts)
             figures["ReMe: MB"] = peer.megabytes()
     return figures
-
-
-def start_up(home, *command):
-    with Server(home, *command) as server:
-        return server.start_up
 
 
 def main():

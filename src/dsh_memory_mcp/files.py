@@ -1,5 +1,6 @@
 """The one place that locks, confines paths and changes files."""
 
+import hashlib
 import json
 import os
 import secrets
@@ -71,6 +72,12 @@ def json_line(value: object) -> bytes:
 
 def json_file(value: object) -> bytes:
     return _encode(json.dumps(value, ensure_ascii=False, indent=2))
+
+
+def digest(value: object, length: int = 16) -> str:
+    """A short, stable name for a text, or for anything that JSON can hold."""
+    data = value.encode(errors="replace") if isinstance(value, str) else json_line(value)
+    return hashlib.sha256(data).hexdigest()[:length]
 
 
 def printable(text: str) -> str:

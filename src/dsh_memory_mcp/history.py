@@ -1,6 +1,5 @@
 """Earlier versions of facts and notes, one file each, in the owner-only folder."""
 
-import hashlib
 import re
 import unicodedata
 from dataclasses import asdict, dataclass
@@ -83,8 +82,7 @@ def erase(version: Version) -> None:
 
 
 def _shelf(subject: str) -> Path:
-    name = unicodedata.normalize("NFC", subject).encode(errors="replace")
-    return folder() / hashlib.sha256(name).hexdigest()[:10]
+    return folder() / files.digest(unicodedata.normalize("NFC", subject), 10)
 
 
 def _path(version: Version) -> Path:

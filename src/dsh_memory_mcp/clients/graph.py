@@ -1,6 +1,5 @@
 """The `memory.jsonl` of MCP's reference server, as notes: one for each entity, and a link for each relation."""
 
-import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -85,4 +84,4 @@ def _rows(file: Path, problems: list[Problem]) -> Iterator[tuple[int, files.Json
 def _slug(name: str) -> str:
     """The digest keeps apart names that differ only in case, in punctuation or in emoji."""
     words = re.sub(r"[\W_]+", "-", name.lower())[:40].strip("-")
-    return f"{words or 'entity'}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+    return f"{words or 'entity'}-{files.digest(name, 6)}"

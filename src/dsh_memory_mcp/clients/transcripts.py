@@ -144,8 +144,8 @@ class Transcript:
         return str(known or session)
 
     def _record_of(self, *keys: str | None) -> Path:
-        name = hashlib.sha256(files.json_line([str(self._memory.workspace), *keys])).hexdigest()
-        return home.private() / "transcripts" / name[:1] / f"{name[1:24]}.json"
+        name = files.digest([str(self._memory.workspace), *keys], 24)
+        return home.private() / "transcripts" / name[:1] / f"{name[1:]}.json"
 
 
 def repository_of(folder: str) -> str | None:

@@ -1,11 +1,9 @@
 """Extraction and review as prompts, for when the attached agent stands in for a provider."""
 
 import json
-from itertools import accumulate
 
 from dsh_memory_mcp.dialog.injected import SIGNATURE
 from dsh_memory_mcp.facts.record import TYPES
-from dsh_memory_mcp.files import Json
 from dsh_memory_mcp.jobs import packing, tasks
 from dsh_memory_mcp.jobs.review import covered, local
 from dsh_memory_mcp.memory import Memory
@@ -27,8 +25,8 @@ def review(memory: Memory) -> str:
         for each in local.findings(memory, reviewed, project_only=True)
     ]
     data = {
-        "suspects": _within(_SUSPECTS_BUDGET, suspects),
-        "facts": _within(_FACTS_BUDGET, [packing.shown(memory, fact) for fact in reviewed]),
+        "suspects": packing.within(_SUSPECTS_BUDGET, suspects),
+        "facts": packing.within(_FACTS_BUDGET, [packing.shown(memory, fact) for fact in reviewed]),
     }
     if len(data["suspects"]) < len(suspects):
         memory.notify(f"{len(data['suspects'])} of {len(suspects)} suspects are shown; `lmemory review` lists all.")
@@ -36,7 +34,3 @@ def review(memory: Memory) -> str:
         memory.notify(f"The newest {len(data['facts'])} of {len(reviewed)} facts are shown; memory-find has the rest.")
     quoted = json.dumps(data | {"notices": memory.notices}, ensure_ascii=False, separators=(",", ":"))
     return f"{SIGNATURE} {tasks.REVIEW}\n{tasks.REVIEW_WITH_TOOLS} {tasks.language(memory.settings)}\n\n{quoted}"
-
-
-def _within(budget: int, rows: list[Json]) -> list[Json]:
-    return [row for row, used in zip(rows, accumulate(map(packing.size, rows)), strict=True) if used <= budget]

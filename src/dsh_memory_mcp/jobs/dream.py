@@ -2,12 +2,11 @@
 
 import os
 from dataclasses import dataclass
-from itertools import accumulate
 
 from dsh_memory_mcp import clock, files
 from dsh_memory_mcp.errors import Invalid
 from dsh_memory_mcp.files import Json
-from dsh_memory_mcp.jobs import dream_material, dream_rules, schedule
+from dsh_memory_mcp.jobs import dream_material, dream_rules, packing, schedule
 from dsh_memory_mcp.jobs.dream_material import UNMARKED, Source
 from dsh_memory_mcp.memory import Memory, facts, tidiness
 from dsh_memory_mcp.notes import day_pages
@@ -34,12 +33,7 @@ class Dream:
 
 def begin(memory: Memory, days: int | None = None) -> Dream:
     """`days` limits the material to that many calendar days, today included."""
-    first_day = (
-        clock.day(clock.now() - (min(max(days, 1), _MAX_DAYS) - 1) * clock.DAY, memory.zone)
-        if days is not None
-        else None
-    )
-    material = dream_material.gather(memory, _progress(memory)["seen"], clock.parse(first_day, memory.zone) or 0)
+    material = dream_material.gather(memory, _progress(memory)["seen"], 0 if days is None else _start_of(days, memory))
     with files.write_lock():
         progress = _progress(memory)
         others = [offer for offer in progress["offers"] if not _is_ours(memory, offer)]
@@ -54,11 +48,13 @@ def begin(memory: Memory, days: int | None = None) -> Dream:
         done=False,
         material=material.sources,
         more=material.more,
-        related=_within(1200, tidiness.related_notes(memory, [source.text for source in material.sources])),
-        duplicates=_within(2000, tidiness.alike_notes(memory) + tidiness.alike_facts(memory)),
-        conflicts=_within(600, tidiness.conflict_notes(memory)),
-        dangling=_within(1200, [f"{link.source}: [[{link.target}]]" for link in tidiness.dangling_links(memory)[:20]]),
-        without_cues=_within(
+        related=packing.within(1200, tidiness.related_notes(memory, [source.text for source in material.sources])),
+        duplicates=packing.within(2000, tidiness.alike_notes(memory) + tidiness.alike_facts(memory)),
+        conflicts=packing.within(600, tidiness.conflict_notes(memory)),
+        dangling=packing.within(
+            1200, [f"{link.source}: [[{link.target}]]" for link in tidiness.dangling_links(memory)[:20]]
+        ),
+        without_cues=packing.within(
             2000, [f"{each.fact.id}: {each.fact.entry[:200]}" for each in uncued if each.fact.layer != "global"]
         ),
         rules=dream_rules.CHINESE if memory.settings.chinese else dream_rules.ENGLISH,
@@ -109,6 +105,11 @@ def project_sources(memory: Memory) -> list[str]:
     return []
 
 
+def _start_of(days: int, memory: Memory) -> int:
+    first_day = clock.day(clock.now() - (min(max(days, 1), _MAX_DAYS) - 1) * clock.DAY, memory.zone)
+    return clock.parse(first_day, memory.zone) or 0
+
+
 def _is_ours(memory: Memory, offer: Json) -> bool:
     return (offer.get("project"), offer.get("pid")) == (memory.mark, os.getpid())
 
@@ -120,9 +121,3 @@ def _progress(memory: Memory) -> Json:
 
 def _save(memory: Memory, progress: Json) -> None:
     files.replace(schedule.metadata(memory, "dream-progress.json"), files.json_line(progress))
-
-
-def _within(budget: int, lines: list[str]) -> list[str]:
-    return [
-        line for line, used in zip(lines, accumulate(len(line) + 4 for line in lines), strict=True) if used <= budget
-    ]

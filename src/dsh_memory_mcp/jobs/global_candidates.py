@@ -93,7 +93,7 @@ def from_document(memory: Memory, name: str, data: bytes) -> Source:
         parts = _chunks(text, memory.settings.max_node_kb * 1000)
         return [_question(memory, task, {"document": part}) for part in parts for task in tasks.FROM_DOCUMENT]
 
-    return Source(f"document {name}", staging.digest(text), "extract", questions)
+    return Source(f"document {name}", files.digest(text), "extract", questions)
 
 
 def from_other_layers(memory: Memory) -> Source:
@@ -102,7 +102,7 @@ def from_other_layers(memory: Memory) -> Source:
     if not packed:
         raise NotFound("There are no user or project facts to promote; nothing was sent.")
     questions = [_question(memory, tasks.PROMOTE, {"facts": node}) for node in packed]
-    return Source("promote", staging.digest([row for node in packed for row in node]), "review", lambda: questions)
+    return Source("promote", files.digest([row for node in packed for row in node]), "review", lambda: questions)
 
 
 def estimate(memory: Memory) -> Estimate:

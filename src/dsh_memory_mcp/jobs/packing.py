@@ -1,6 +1,7 @@
 """Show facts to a model, and share them out among nodes: calls that each hold at most `maxNodeKb`."""
 
 from collections.abc import Callable, Iterable
+from itertools import accumulate
 from typing import TypeVar
 
 from dsh_memory_mcp import clock, files
@@ -34,6 +35,11 @@ def in_nodes(memory: Memory, items: Iterable[T], size_of: Callable[[T], int]) ->
         nodes[-1].append(item)
         room -= needed
     return nodes
+
+
+def within(budget: int, items: list[T]) -> list[T]:
+    """The first items, as many as fit in so many bytes of JSON."""
+    return [item for item, used in zip(items, accumulate(map(size, items)), strict=True) if used <= budget]
 
 
 def size(value: object) -> int:

@@ -1,6 +1,5 @@
 """Small records about conversations under way: counts and ids, never memory text. They may be deleted."""
 
-import hashlib
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -29,8 +28,7 @@ class SessionState:
 
     @property
     def _path(self) -> Path:
-        name = hashlib.sha256(self.session.encode(errors="replace")).hexdigest()[:24]
-        return home.cache() / "sessions" / f"{name}.json"
+        return home.cache() / "sessions" / f"{files.digest(self.session, 24)}.json"
 
 
 def _drop_old(folder: Path) -> None:

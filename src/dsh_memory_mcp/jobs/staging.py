@@ -1,6 +1,5 @@
 """What a command has shown and a later one may carry out. It quotes memory, so every erasure empties it."""
 
-import hashlib
 from pathlib import Path
 
 from dsh_memory_mcp import files, home
@@ -20,10 +19,5 @@ def drop(job: str, subject: str) -> None:
     files.remove(_path(job, subject))
 
 
-def digest(value: object) -> str:
-    """Tells whether a source is still what it was."""
-    return hashlib.sha256(files.json_line(value)).hexdigest()[:16]
-
-
 def _path(job: str, subject: str) -> Path:
-    return home.drafts() / f"{job}-{digest(subject)}.json"
+    return home.drafts() / f"{job}-{files.digest(subject)}.json"

@@ -1,6 +1,5 @@
 """Capture: what was said goes into its session's dialog file, and an excerpt into the day's page."""
 
-import hashlib
 import os
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -43,7 +42,7 @@ class Recorder:
     def _cleaned(self, turn: Turn) -> Turn:
         text = self._memory.masked(injected.strip(files.printable(turn.text)))
         # Not every client's ids are unique by themselves.
-        turn_id = turn.id and _digest(turn.id, turn.role, text)
+        turn_id = turn.id and files.digest([turn.id, turn.role, text])
         return replace(turn, text=text, id=turn_id, session=self._session, at=turn.at or clock.now())
 
     def _add_excerpts(self, turns: list[Turn]) -> None:
@@ -67,7 +66,7 @@ def exchange(memory: Memory, user: str, assistant: str, session: str | None = No
         raise Invalid("user and assistant are both blank; nothing was captured. Give what at least one of them said.")
     if reason := refusal(memory):
         raise Invalid(f"Nothing was captured, because {reason}.")
-    session = session or f"{_digest(memory.client, memory.mark)[:8]}-{clock.day(clock.now(), memory.zone)}"
+    session = session or f"{files.digest([memory.client, memory.mark], 8)}-{clock.day(clock.now(), memory.zone)}"
     said = [Turn("user", user, project=memory.mark), Turn("assistant", assistant, project=memory.mark)]
     return Recorder(memory, session).record(said)
 
@@ -105,7 +104,3 @@ def _git_folder(folder: Path) -> Path:
     """Clients make worktrees far from their repository, and those are the same project to whoever excluded it."""
     pointer = files.read(folder / ".git") if (folder / ".git").is_file() else None
     return folder / os.fsdecode(pointer or b"").removeprefix("gitdir:").strip()
-
-
-def _digest(*parts: str | None) -> str:
-    return hashlib.blake2b(files.json_line(parts), digest_size=8).hexdigest()

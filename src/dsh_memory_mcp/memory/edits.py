@@ -1,7 +1,5 @@
 """Changes made from a page that may be stale. Each names what its sender saw, and is refused if that has changed."""
 
-import hashlib
-
 from dsh_memory_mcp import files, history
 from dsh_memory_mcp.errors import Conflict, NotFound
 from dsh_memory_mcp.facts.record import Fact
@@ -13,7 +11,7 @@ from dsh_memory_mcp.search.view import StoredFact
 
 
 def fingerprint(seen: Fact | Change) -> str:
-    return hashlib.sha256(files.json_line(repr(seen))).hexdigest()[:16]
+    return files.digest(repr(seen))
 
 
 def current(memory: Memory, fact_id: str) -> StoredFact | None:

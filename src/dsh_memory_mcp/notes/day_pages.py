@@ -1,6 +1,5 @@
 """Writing excerpts into a day's page. Only our own lines between the markers ever change."""
 
-import hashlib
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,7 +31,7 @@ def path_of(day: str, project: str | None) -> str:
     """A project's page lies apart from the day's own, which every project sees."""
     if project is None:
         return f"daily/{day}.md"
-    digest = hashlib.sha256(project.encode(errors="replace")).hexdigest()[:8]
+    digest = files.digest(project, 8)
     name = re.sub(r"\W+", "-", _folder_name(project))[:40].strip("-")
     return f"daily/{day}/{name or 'project'}-{digest}.md"
 

@@ -1,6 +1,5 @@
 """The index as the core uses it: always in step with the disk before it answers."""
 
-import hashlib
 import time
 from collections.abc import Callable
 from datetime import tzinfo
@@ -30,7 +29,7 @@ _SCAN_INTERVAL_SECONDS = 1.5
 @cache
 def open_index(folder: Path, model: str) -> "Index":
     """One object for each process. Each model and schema has a file of its own, so that they never fight."""
-    name = f"index-{database.VERSION}-{hashlib.sha256(model.encode()).hexdigest()[:8]}.sqlite"
+    name = f"index-{database.VERSION}-{files.digest(model, 8)}.sqlite"
     return Index(Database(folder / name), _embedder(model))
 
 

@@ -71,6 +71,19 @@ def openings(view: View, limit: int) -> list[Row]:
     return view.items("AND i.source = 'note' AND i.position = 0 ORDER BY i.at DESC LIMIT :limit", limit=limit)
 
 
+def chunk_from(view: View, root: int, path: str, line: int) -> Row | None:
+    """A note's first chunk at or after a line, with the note's kind."""
+    rows = view.items(
+        "AND f.root = :root AND f.path = :path AND i.source = 'note' AND i.start >= :line ORDER BY i.position LIMIT 1",
+        columns="i.*, f.kind",
+        tables="files f CROSS JOIN items i ON i.file = f.id",
+        root=root,
+        path=path,
+        line=line,
+    )
+    return rows[0] if rows else None
+
+
 def resolve(view: View, target: str, source: str = "") -> str | None:
     """The note or dialog file that a wikilink means."""
     rows = view.query(f"SELECT path FROM files f WHERE stem = :stem AND {view.visible('f')}", stem=links.stem(target))

@@ -7,8 +7,7 @@ from itertools import combinations
 
 import numpy as np
 
-from dsh_memory_mcp import clock
-from dsh_memory_mcp.search import lookup, signals
+from dsh_memory_mcp.search import candidates, lookup, signals
 from dsh_memory_mcp.search.database import Row
 from dsh_memory_mcp.search.query import Query
 from dsh_memory_mcp.search.terms import Terms
@@ -16,15 +15,12 @@ from dsh_memory_mcp.search.tokens import overlap, tokens
 from dsh_memory_mcp.search.vectors import Vectors
 from dsh_memory_mcp.search.view import View
 
-_BY_WORDS = 150
-_BY_MEANING = 80
-_TURNS_WITH_NEIGHBOURS = 20
 _LINKED_FROM_BEST = 3
 _LINK_SHARE = 0.4
 _MAX_LINKS = 20
-_NEAR_DUPLICATE = 0.55
+_NEAR_DUPLICATE = 0.55  # the share of words in common
 _COMPARED = 30
-_POINTERS = ("date", "speaker", "neighbours")
+_POINTERS = ("date", "speaker", "neighbours")  # the signals by which a question picks one of two alike
 
 
 @dataclass(frozen=True)
@@ -47,7 +43,7 @@ class Ranked:
 
 def rank(view: View, query: Query, vectors: Vectors, limit: int) -> list[Ranked]:
     terms = Terms.of(view, query.tokens)
-    rows = _candidates(view, query, terms, vectors, limit)
+    rows = candidates.gather(view, query, terms, vectors, limit)
     if not rows:
         return []
     closeness = None if query.vector is None else vectors.closeness_of(view, rows, query.vector)
@@ -64,32 +60,6 @@ def rank(view: View, query: Query, vectors: Vectors, limit: int) -> list[Ranked]
     return _newer_first(hits[: limit + 5], set(terms.known))[:limit]
 
 
-def _candidates(view: View, query: Query, terms: Terms, vectors: Vectors, limit: int) -> list[Row]:
-    def gather(within: View, share: float) -> tuple[list[Row], list[Row]]:
-        by_words = terms.candidates(within, int(share * max(_BY_WORDS, 2 * limit)))
-        if query.vector is None:
-            return by_words, []
-        return by_words, vectors.nearest(within, query.vector, int(share * max(_BY_MEANING, 2 * limit)))
-
-    lists = list(gather(view, 1))
-    if query.period:
-        then = view.narrowed(query.period.start, query.period.end + 3 * clock.DAY)
-        lists += gather(then, 0.5)
-        if query.only_a_time:
-            lists.append(then.items("ORDER BY i.at DESC LIMIT :limit", limit=2 * limit))
-    found = {row["id"]: row for rows in lists for row in rows}
-    turns = [row for rows in lists for row in rows[:_TURNS_WITH_NEIGHBOURS] if row["source"] == "dialog"]
-    places = {(row["file"], row["position"] + offset) for row in turns for offset in (-1, 1, 2)}
-    places -= {(row["file"], row["position"]) for row in found.values()}
-    beside = (
-        "json_each(:places) p CROSS JOIN items i ON i.file = p.value / 4294967296 AND i.position = p.value % 4294967296"
-    )
-    neighbours = view.items(
-        "", tables=beside, places=[(file << 32) + position for file, position in places if position >= 0]
-    )
-    return [*found.values(), *neighbours]
-
-
 def _in_order(hits: list[Ranked]) -> list[Ranked]:
     """Best first, and once each: a long turn has several items, and a fact may lie in two folders."""
     best: dict[object, Ranked] = {}
@@ -100,7 +70,7 @@ def _in_order(hits: list[Ranked]) -> list[Ranked]:
 
 
 def _linked(view: View, hits: list[Ranked]) -> list[Ranked]:
-    """The openings of the notes that the best hits link to, or that link to them."""
+    """The openings of the notes that the best hits link to, and the chunks that link to them."""
     linked = []
     for hit in hits[:_LINKED_FROM_BEST]:
         if hit.row["source"] != "note":
@@ -108,15 +78,7 @@ def _linked(view: View, hits: list[Ranked]) -> list[Ranked]:
         outgoing = [(link.path, 0) for link in lookup.links_from(view, hit.path, hit.row["start"]) if link.path]
         incoming = [(link.source, link.line) for link in lookup.links_to(view, hit.path, _MAX_LINKS)]
         for path, line in outgoing[:_MAX_LINKS] + incoming:
-            for row in view.items(
-                "AND f.root = :root AND f.path = :path AND i.source = 'note' AND i.start >= :line"
-                " ORDER BY i.position LIMIT 1",
-                columns="i.*, f.kind",
-                tables="files f CROSS JOIN items i ON i.file = f.id",
-                root=hit.row["root"],
-                path=path,
-                line=line,
-            ):
+            if row := lookup.chunk_from(view, hit.row["root"], path, line):
                 linked.append(Ranked(row, path, row["kind"], {"link": _LINK_SHARE * hit.strength}, via=hit.path))
     return linked
 
@@ -127,9 +89,8 @@ def _newer_first(hits: list[Ranked], asked: set[str]) -> list[Ranked]:
     said = cache(lambda text: set(tokens(text)))
     for above, below in combinations(range(min(len(hits), _COMPARED)), 2):
         old, new = hits[above], hits[below]
-        if new.row["at"] <= old.row["at"] or any(
-            new.signals.get(name, 0) < old.signals.get(name, 0) for name in _POINTERS
-        ):
+        pointed_at = any(old.signals.get(name, 0) > new.signals.get(name, 0) for name in _POINTERS)
+        if pointed_at or new.row["at"] <= old.row["at"]:
             continue
         old_words, new_words = said(old.row["text"]), said(new.row["text"])
         if old_words & asked <= new_words and overlap(old_words, new_words) >= _NEAR_DUPLICATE:

@@ -22,6 +22,7 @@ _LENT_BY_NEIGHBOUR = {-2: 0.45, -1: 0.75, 1: 0.45}
 _SITTING = 3_600_000  # facts stored within one hour are taken to come from one session
 _DAYS_TO_FADE = 3
 
+# What it takes to fit, on the scale of closeness. Coverage is the share of the query's weight that a text holds.
 _WORDS_AS_EVIDENCE = 0.3
 _COVERAGE_ALONE = 0.45
 _FLOOR_OF_ONE, _FLOOR_GROWTH, _HIGHEST_FLOOR = 0.18, 0.037, 0.34

@@ -8,7 +8,7 @@ from pathlib import Path
 from dsh_memory_mcp import files, home
 from dsh_memory_mcp.dialog import store as dialog_store
 from dsh_memory_mcp.facts import record
-from dsh_memory_mcp.jobs import packing, staging
+from dsh_memory_mcp.jobs import packing
 from dsh_memory_mcp.memory import Memory
 
 _MIN_BYTES = 40  # not characters: a whole rule fits in a dozen Chinese ones
@@ -40,7 +40,7 @@ def unread(memory: Memory, path: str) -> list[Window]:
     new: defaultdict[tuple[str, str | None], list[Said]] = defaultdict(list)
     for _, turn in dialog_store.read(memory.workspace, path, memory.zone):
         if turn and turn.role in ("user", "assistant") and (text := _QUOTES_MEMORY.sub("", turn.text).strip()):
-            said = Said(turn.role, _shortened(text), staging.digest([turn.role, turn.at, turn.text]))
+            said = Said(turn.role, _shortened(text), files.digest([turn.role, turn.at, turn.text]))
             for fact_type in record.TYPES:
                 if said.digest not in read[fact_type]:
                     new[fact_type, turn.project].append(said)
@@ -61,7 +61,7 @@ def mark_read(path: str, window: Window) -> None:
 
 def _progress_file(path: str) -> Path:
     """Digests only, and not among the drafts: if an erasure reset it, the erased fact would be extracted again."""
-    return home.private() / "extracted" / f"{staging.digest(path)}.json"
+    return home.private() / "extracted" / f"{files.digest(path)}.json"
 
 
 def _shortened(text: str) -> str:

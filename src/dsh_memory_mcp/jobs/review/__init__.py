@@ -65,7 +65,7 @@ def apply(memory: Memory, number: int, key: str | None = None) -> Finding:
         if not finding.fix:
             raise Invalid(f"Finding {number} has no ready fix; nothing changed. Edit the facts that it names.")
         for fact_id, digest in finding.digests.items():
-            if {staging.digest(each.fact.to_row()) for each in facts.find(memory, Filter(id=fact_id))[0]} != {digest}:
+            if {files.digest(each.fact.to_row()) for each in facts.find(memory, Filter(id=fact_id))[0]} != {digest}:
                 raise Conflict(
                     f"{fact_id} has changed since the review; finding {number} was not applied. Review again."
                 )

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from dsh_memory_mcp import files
 from dsh_memory_mcp.errors import Invalid
 from dsh_memory_mcp.facts import record
 from dsh_memory_mcp.facts.record import Fact
-from dsh_memory_mcp.jobs import staging
 from dsh_memory_mcp.memory import global_layer
 
 PROBLEMS = ("contradiction", "duplicate", "outdated", "divergence")
@@ -39,7 +39,7 @@ def about(
         note, changes, removes = f"{note} {obstacle}", {}, []
     steps = [f'set the {name} of {fact.id} to "{value}"' for name, value in changes.items()]
     steps += [f"delete {each.id}" for each in removes]
-    digests = {each.id: staging.digest(each.to_row()) for each in named}
+    digests = {each.id: files.digest(each.to_row()) for each in named}
     return Finding(
         id=fact.id,
         problem=problem,
@@ -52,7 +52,7 @@ def about(
         changes=changes,
         removes=[each.id for each in removes],
         digests=digests,
-        key=staging.digest([digests, steps]),
+        key=files.digest([digests, steps]),
     )
 
 

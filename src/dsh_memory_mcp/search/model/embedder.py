@@ -4,7 +4,6 @@ It runs in a child process, because only the end of a process gives its memory b
 """
 
 import atexit
-import hashlib
 import subprocess
 import sys
 import threading
@@ -51,7 +50,7 @@ class Embedder:
         """The converted model, in the Hugging Face cache."""
         from huggingface_hub.constants import HF_ASSETS_CACHE
 
-        identity = hashlib.sha256(f"{self.name}@{REVISIONS.get(self.name)}".encode()).hexdigest()[:16]
+        identity = files.digest(f"{self.name}@{REVISIONS.get(self.name)}")
         return Path(HF_ASSETS_CACHE) / "dsh-memory-mcp" / identity
 
     @cached_property
