@@ -1,6 +1,6 @@
 """How much of the evidence each system finds.
 
-python benchmarks/quality.py [--locomo FILE] [--cmrc FILE] [--reme COMMAND] [--signals] [--chart FILE]
+python benchmarks/quality.py [--locomo FILE] [--cmrc FILE] [--reme COMMAND] [--signals] [--model NAME] [--chart FILE]
 """
 
 import argparse
@@ -114,6 +114,7 @@ def main():
     parser.add_argument("--cmrc", type=Path, help="a split of CMRC 2018, as JSON")
     parser.add_argument("--reme", help="the reme command, installed from reme-ai[as] in an environment of its own")
     parser.add_argument("--signals", action="store_true", help="also measure without each signal")
+    parser.add_argument("--model", default="", help="another embedding model")
     parser.add_argument("--chart", type=Path)
     options = parser.parse_args()
 
@@ -121,7 +122,9 @@ def main():
     for set_name, collections in datasets.load(options.locomo, options.cmrc).items():
         for collection in collections:
             with tempfile.TemporaryDirectory() as folder:
-                for system, search in systems(Home(folder), collection, options):
+                for system, search in systems(
+                    Home(folder, DSH_MEMORY_EMBEDDING_MODEL=options.model), collection, options
+                ):
                     for measure, mark in marks(search, collection):
                         found[set_name + measure][system].append(mark)
     scores = {name: {system: mean(values) for system, values in by_system.items()} for name, by_system in found.items()}
