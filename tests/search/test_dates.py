@@ -80,6 +80,25 @@ def test_a_question_about_a_time_alone_lists_that_time(agent, three_outages, que
     assert [hit["date"] for hit in agent.search(question)] == ["2026-06-10"]
 
 
+@pytest.mark.parametrize("question", ["summarize last week", "总结一下上周的工作"])
+def test_a_recap_shows_each_conversations_substance_before_small_talk(home, agent, question):
+    work = {
+        "a": [f"Step {number} of the checkout fix removes one slow query from the cart page" for number in range(9)],
+        "b": ["图片上传已经迁移到对象存储，并且加上了带签名的下载地址"],
+    }
+    for name, said in work.items():
+        turns = [turn(text, at="2026-06-10T04:00:00Z") for text in ["ok", *said, "thanks", "好的"]]
+        home.write_rows(f"session/dialog/{name}.jsonl", turns)
+    texts = {hit["text"] for hit in agent.search(question, limit=3)}
+    assert {*work["b"]} < texts < {*work["a"], *work["b"]}
+
+
+@pytest.mark.parametrize(("path", "header"), [("20260610.md", ""), ("idea.md", "---\ncreated: 2026-06-10\n---\n")])
+def test_a_vault_note_is_dated_by_its_name_or_its_header(home, agent, path, header):
+    home.write(path, f"{header}The outage")
+    assert agent.search("outage")[0]["date"] == "2026-06-10"
+
+
 def test_since_and_until_include_their_days(agent, three_outages):
     assert [hit["date"] for hit in agent.search("outage", since="2026-06-10", until="2026/6/10")] == ["2026-06-10"]
     assert [hit["date"] for hit in agent.search("outage", until="March")] == ["2026-03-05"]

@@ -45,6 +45,16 @@ def test_nothing_comes_back_when_nothing_fits(agent):
     assert agent.recall("Who waters the office plants?") == []
 
 
+def test_small_talk_is_no_match(home, agent):
+    home.write_rows("session/dialog/a.jsonl", map(turn, ["好的谢谢", "ok", "thanks", "可以", "Done."]))
+    assert agent.search("home address") == []
+
+
+def test_a_chinese_question_finds_a_note_by_its_alias(home, agent):
+    home.write("People/Robert Zhang.md", "---\naliases: [Bob, 老张]\n---\nOwns the billing service.")
+    assert agent.paths("老张负责什么") == ["People/Robert Zhang.md"]
+
+
 def test_an_exact_term_fits_however_far_the_meaning(home, agent):
     home.write("digest/a.md", "唐代的长安城有一百多个坊，东西两市商贾云集。" * 20 + "zq81x")
     assert agent.paths("zq81x") == ["digest/a.md"]

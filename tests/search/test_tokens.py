@@ -14,6 +14,7 @@ from tests.support import TEAM
         ("下周三迁移订单数据库", "迁移"),
         ("Redis 的连接经常超时", "Redis连接超时怎么办"),
         ("仓库里有一只猫", "猫"),
+        ("用户每天早上喝红茶", "茶"),
         ("The deployments were failing", "deployment fails"),
         ("We chose Postgres", "choose"),
         ("Call transitionOrder first", "transition order"),

@@ -123,4 +123,4 @@ def ask_with_vectors(
 
 
 def _keywords_only(reason: str) -> str:
-    return f"Search runs on keywords only: {reason}. `lmemory index` fetches it; semantic=off does without."
+    return f"Search runs on keywords only: {reason}. Run `lmemory index` to try again, or set semantic=off."

@@ -1,6 +1,7 @@
 """One note, parsed: what its header says, its chunks and its excerpts."""
 
 import hashlib
+import re
 from dataclasses import dataclass
 from datetime import tzinfo
 from itertools import pairwise
@@ -13,6 +14,7 @@ from dsh_memory_mcp.notes.chunks import Chunk
 KINDS = ("normal", "notable", "user-declared", "conflict")  # weakest first
 MAX_BYTES = 4 * 1024 * 1024
 VERSION_LENGTH = 12
+_COMPACT_DATE = re.compile(r"\b20\d{6}\b")
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,8 @@ class Note:
     def date(self, zone: tzinfo) -> int | None:
         dates = (
             clock.date_in(self.path, zone),
-            *(clock.parse(self.values.get(key), zone) for key in ("updated", "date")),
+            clock.parse(compact[0], zone) if (compact := _COMPACT_DATE.search(self.path)) else None,
+            *(clock.parse(self.values.get(key), zone) for key in ("updated", "date", "created")),
         )
         return next((date for date in dates if date is not None), None)
 

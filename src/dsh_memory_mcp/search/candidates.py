@@ -24,9 +24,6 @@ def gather(view: View, query: Query, terms: Terms, vectors: Vectors, limit: int)
     if query.period:
         then = view.narrowed(query.period.start, query.period.end + _TOLD_LATER)
         lists += best_of(then, 0.5)
-    if query.period and query.only_a_time:
-        then = view.narrowed(query.period.start, query.period.end)
-        lists.append(then.items("ORDER BY i.at DESC LIMIT :limit", limit=2 * limit))
     found = {(row["file"], row["position"]): row for rows in lists for row in rows}
     turns = [row for rows in lists for row in rows[:_TURNS_WITH_NEIGHBOURS] if row["source"] == "dialog"]
     beside = {(row["file"], row["position"] + offset) for row in turns for offset in (-1, 1, 2)} - found.keys()

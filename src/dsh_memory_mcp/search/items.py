@@ -90,7 +90,9 @@ def of_note(note: Note, at: int) -> Iterator[Item | Flaw]:
         # The description speaks of the whole note; on every chunk it would fill the results with one note.
         description = note.description[:1000] if first and not captured else ""
         context = [
-            part[:300] for part in dict.fromkeys([name, description, chunk.heading]) if part and part not in chunk.text
+            part[:300]
+            for part in dict.fromkeys([name, note.values.get("aliases", ""), description, chunk.heading])
+            if part and part not in chunk.text
         ]
         yield Item(
             "note", chunk.start, chunk.end, at, chunk.text,

@@ -1,6 +1,7 @@
 """From a query to its best items: gather candidates, add up their signals, and keep those that fit."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import combinations
@@ -11,7 +12,7 @@ from dsh_memory_mcp.search import candidates, lookup, signals
 from dsh_memory_mcp.search.database import Row
 from dsh_memory_mcp.search.query import Query
 from dsh_memory_mcp.search.terms import Terms
-from dsh_memory_mcp.search.tokens import overlap, tokens
+from dsh_memory_mcp.search.tokens import is_one_character, overlap, tokens
 from dsh_memory_mcp.search.vectors import Vectors
 from dsh_memory_mcp.search.view import View
 
@@ -19,6 +20,8 @@ _LINKED_FROM_BEST = 3
 _LINK_SHARE = 0.4
 _MAX_LINKS = 20
 _NEAR_DUPLICATE = 0.55  # the share of words in common
+_SAYS_MUCH = 12  # tokens
+_LESS_FOR_THE_NEXT = 0.6
 _COMPARED = 30
 _POINTERS = ("date", "speaker", "neighbours")  # the signals by which a question picks one of two alike
 
@@ -42,7 +45,10 @@ class Ranked:
 
 
 def rank(view: View, query: Query, vectors: Vectors, limit: int) -> list[Ranked]:
-    terms = Terms.of(view, query.tokens)
+    if query.period and query.only_a_time:
+        return _overview(view.narrowed(query.period.start, query.period.end), limit)
+    alone = query.text.strip()
+    terms = Terms.containing(view, alone) if is_one_character(alone) else Terms.of(view, query.tokens, query.words)
     rows = candidates.gather(view, query, terms, vectors, limit)
     if not rows:
         return []
@@ -58,6 +64,18 @@ def rank(view: View, query: Query, vectors: Vectors, limit: int) -> list[Ranked]
     hits = _in_order(hits)
     hits = _in_order(hits + _linked(view, hits))
     return _newer_first(hits[: limit + 5], set(terms.known))[:limit]
+
+
+def _overview(then: View, limit: int) -> list[Ranked]:
+    """With no topic to match, what says most comes first, and each file has its turn before any has a second."""
+    rows = then.items("ORDER BY min(i.length, :full) DESC, i.at DESC LIMIT :limit", full=_SAYS_MUCH, limit=50 * limit)
+    files, shown = then.files_of(rows), Counter[int]()
+    hits = []
+    for row in rows:
+        says = 1 if row["source"] == "fact" else min(row["length"], _SAYS_MUCH) / _SAYS_MUCH
+        hits.append(Ranked(row, *files[row["file"]], {"date": says * _LESS_FOR_THE_NEXT ** shown[row["file"]]}))
+        shown[row["file"]] += 1
+    return _in_order(hits)[:limit]
 
 
 def _in_order(hits: list[Ranked]) -> list[Ranked]:

@@ -21,13 +21,14 @@ WEIGHTS = {"meaning": 1.3, "neighbours": 1.0, "session": 0.25, "date": 0.4, "spe
 _LENT_BY_NEIGHBOUR = {-2: 0.45, -1: 0.75, 1: 0.45}
 _SITTING = 3_600_000  # facts stored within one hour are taken to come from one session
 _DAYS_TO_FADE = 3
+_SMALL_TALK = 4  # a turn of fewer tokens
 
 # What it takes to fit, on the scale of closeness. Coverage is the share of the query's weight that a text holds.
 _WORDS_AS_EVIDENCE = 0.3
 _COVERAGE_ALONE = 0.45
-_FLOOR_OF_ONE, _FLOOR_GROWTH, _HIGHEST_FLOOR = 0.18, 0.037, 0.34
+_FLOOR_OF_ONE, _FLOOR_GROWTH, _HIGHEST_FLOOR = 0.19, 0.045, 0.34
 _HIGHER_WITH_CUES = 0.04  # cues bring a fact closer to any question on its subject
-_SHARE_OF_FLOOR = 0.6
+_FLOOR_OF_THE_REST, _SHARE_OF_BEST = 0.24, 0.25
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,13 @@ class Measured:
 def measure(rows: list[Row], query: Query, terms: Terms, closeness: Column | None) -> Measured:
     by_term = bm25.scores(rows, terms) / terms.weight
     own = by_term.sum(axis=1)
-    in_context = _with_neighbours(rows, by_term)
+    # "OK" and "thanks" stand beside everything, and the model finds them a little like everything.
+    substance = np.array([min(row["length"] / _SMALL_TALK, 1) if row["source"] == "dialog" else 1 for row in rows])
+    in_context = by_term + substance[:, None] * (_with_neighbours(rows, by_term) - by_term)
     signals = {"words": own, "neighbours": WEIGHTS["neighbours"] * (in_context.sum(axis=1) - own)}
     if closeness is not None:
         # Until a text has its vector, its words stand in for its meaning.
-        closeness = np.where(np.isnan(closeness), own.clip(max=1) / 2, closeness)
+        closeness = np.where(np.isnan(closeness), own.clip(max=1) / 2, closeness * np.where(own > 0, 1, substance))
         signals["meaning"] = WEIGHTS["meaning"] * closeness.clip(min=0)
     so_far = np.sum(list(signals.values()), axis=0)
     asks = np.array([row["source"] == "dialog" and row["text"].endswith(("?", "？")) for row in rows])
@@ -54,8 +57,6 @@ def measure(rows: list[Row], query: Query, terms: Terms, closeness: Column | Non
         "question": asks * so_far,  # a turn that asks seldom holds the answer
     }
     signals |= {name: WEIGHTS[name] * column for name, column in unweighted.items()}
-    if query.only_a_time:
-        return Measured(signals, (unweighted["date"] == 1) | (own > _COVERAGE_ALONE))
     fits = in_context.sum(axis=1) > 0 if closeness is None else _stands_out(rows, by_term, in_context, terms, closeness)
     return Measured(signals, fits)
 
@@ -66,12 +67,12 @@ def _stands_out(rows: list[Row], by_term: Column, in_context: Column, terms: Ter
     coverage = (by_term > 0) @ shares
     # The more candidates, the closer the best of them comes by chance.
     floor = min(_FLOOR_OF_ONE + _FLOOR_GROWTH * math.log(len(closeness)), _HIGHEST_FLOOR)
-    evidence = (
-        closeness + _WORDS_AS_EVIDENCE * coverage - _HIGHER_WITH_CUES * np.array([bool(row["cues"]) for row in rows])
-    )
-    if evidence.max() < floor and coverage.max() < _COVERAGE_ALONE:
+    closeness = closeness - _HIGHER_WITH_CUES * np.array([bool(row["cues"]) for row in rows])
+    if (closeness + _WORDS_AS_EVIDENCE * coverage).max() < floor and coverage.max() < _COVERAGE_ALONE:
         return np.zeros(len(closeness), dtype=bool)
-    fits: Column = closeness + in_context.sum(axis=1) >= _SHARE_OF_FLOOR * floor
+    match = closeness + in_context.sum(axis=1)
+    enough = max(min(floor, _FLOOR_OF_THE_REST), _SHARE_OF_BEST * match.max())
+    fits: Column = (match >= enough) | (coverage >= _COVERAGE_ALONE)
     return fits
 
 

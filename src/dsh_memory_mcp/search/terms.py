@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
 from dsh_memory_mcp.search.database import Row
@@ -20,15 +20,24 @@ class Terms:
     frequency: dict[str, int]  # how many items hold each term, rarest first
     items: int
     mean_length: float
+    is_any_enough: bool = False
 
     @classmethod
-    def of(cls, view: View, tokens: Iterable[str]) -> "Terms":
-        unique = sorted(set(tokens))
+    def of(cls, view: View, tokens: Iterable[str], needed: Iterable[str] = ()) -> "Terms":
+        """A `needed` term counts toward the query's weight even where no item holds it."""
         query = "SELECT term, doc FROM vocabulary WHERE term IN (SELECT value FROM json_each(:terms)) ORDER BY 2, 1"
-        found = {row["term"]: row["doc"] for row in view.query(query, terms=unique)}
+        found = {row["term"]: row["doc"] for row in view.query(query, terms=sorted(set(tokens)))}
         ((items, length),) = view.query("SELECT items, tokens FROM totals")
-        frequency = {term: 0 for term in unique if term not in found} | dict(list(found.items())[:_MAX_TERMS])
+        frequency = {term: 0 for term in sorted(needed) if term not in found} | dict(list(found.items())[:_MAX_TERMS])
         return cls(frequency, items, length / items if length else 1.0)
+
+    @classmethod
+    def containing(cls, view: View, character: str) -> "Terms":
+        """A lone Chinese character is mostly indexed inside longer words."""
+        query = "SELECT term FROM vocabulary WHERE length(term) <= 2 AND instr(term, :character)"
+        return replace(
+            cls.of(view, (row["term"] for row in view.query(query, character=character))), is_any_enough=True
+        )
 
     @property
     def known(self) -> list[str]:
@@ -37,7 +46,8 @@ class Terms:
     @property
     def weight(self) -> float:
         """Of the whole query. Unknown terms count, so that a match on a small part of it stays weak."""
-        return sum(map(self.idf, self.frequency)) or 1.0
+        weights = [self.idf(term) for term in self.frequency] or [1.0]
+        return min(weights) if self.is_any_enough else sum(weights)
 
     def idf(self, term: str) -> float:
         """Positive even in a store of one, where FTS5's own weight collapses."""

@@ -17,17 +17,21 @@ _ACCENT = re.compile("[\u0300-\u036f]")
 _MAX_WORD = 80
 
 
-def tokens(text: str) -> list[str]:
+def tokens(text: str, bigrams: bool = True) -> list[str]:
     """English stems, the parts of identifiers, and Chinese search words with their bigrams."""
     found: list[str] = []
     for unspaced, word in _RUN.findall(_CONTRACTION.sub("", unicodedata.normalize("NFKC", text))):
-        found += _cut(unspaced) if unspaced else _forms(word[:_MAX_WORD])
+        found += _cut(unspaced, bigrams) if unspaced else _forms(word[:_MAX_WORD])
     return found
 
 
 def overlap(ours: set[str], theirs: set[str]) -> float:
     """The share of their tokens that two texts have in common."""
     return 2 * len(ours & theirs) / (len(ours) + len(theirs) or 1)
+
+
+def is_one_character(text: str) -> bool:
+    return bool(re.fullmatch(f"[{_HAN}]", text))
 
 
 def is_mostly_chinese(text: str) -> bool:
@@ -41,15 +45,15 @@ def chinese_words(text: str) -> list[str]:
     return rjieba.cut_for_search(text)
 
 
-def _cut(run: str) -> list[str]:
+def _cut(run: str, bigrams: bool) -> list[str]:
     words = chinese_words(run)
     known = set(words)
-    # Bigrams find the names and terms that the dictionary cuts wrongly.
-    bigrams = [pair for start in range(len(run) - 1) if (pair := run[start : start + 2]) not in known]
     grammar = known & STOP_WORDS
-    edges = {word for word in grammar if len(word) == 1}
-    bigrams = [pair for pair in bigrams if not edges.intersection(pair)]
-    return [word for word in words if word not in grammar] + bigrams
+    # Bigrams find the names and terms that the dictionary cuts wrongly.
+    pairs = (run[start : start + 2] for start in range(len(run) - 1)) if bigrams else ()
+    return [word for word in words if word not in grammar] + [
+        pair for pair in pairs if pair not in known and grammar.isdisjoint(pair)
+    ]
 
 
 @lru_cache(maxsize=30_000)

@@ -13,6 +13,7 @@ import ml_dtypes  # noqa: F401 (teaches NumPy bfloat16)
 import numpy as np
 from ctranslate2.specs import common_spec, transformer_spec
 from huggingface_hub import snapshot_download
+from huggingface_hub.errors import LocalEntryNotFoundError
 from safetensors.numpy import load_file
 
 from dsh_memory_mcp import files
@@ -140,6 +141,9 @@ def _specification(config: files.Json, stored: dict[str, Any]) -> Any:
 if __name__ == "__main__":
     try:
         prepare(sys.argv[1], Path(sys.argv[2]))
+    except LocalEntryNotFoundError:
+        print("no download was possible; check the network and HF_HUB_OFFLINE, or set HF_ENDPOINT to a mirror")
+        sys.exit(1)
     except Exception as error:  # the parent shows this line to the user
         print(f"{type(error).__name__}: {error}".splitlines()[0][:300])
         sys.exit(1)
