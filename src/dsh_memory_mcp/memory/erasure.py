@@ -13,17 +13,24 @@ from dsh_memory_mcp.dialog import store as dialog_store
 from dsh_memory_mcp.errors import Failure, Invalid, NotFound, StorageFailure, choose
 from dsh_memory_mcp.facts import derived, folders, git, record
 from dsh_memory_mcp.facts.record import Fact
-from dsh_memory_mcp.memory import facts, versions
+from dsh_memory_mcp.memory import echoes, facts, versions
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.notes import excerpts, note, workspace
 from dsh_memory_mcp.search import lookup
 from dsh_memory_mcp.search.view import EVERYTHING, Filter
 
 _HOLDERS_NAMED = 20
+_HOW_TO_ERASE = "A person can edit a file, or erase a note, dialog or fact with `lmemory erase PATH|ID --confirm`."
 
 
 def forget(
-    memory: Memory, entry: str, type: str | None = None, *, confirm: bool = False, allow_global: bool = False
+    memory: Memory,
+    entry: str,
+    type: str | None = None,
+    *,
+    confirm: bool = False,
+    allow_global: bool = False,
+    only_id: str | None = None,
 ) -> list[str]:
     """Erase the facts with exactly this text, deleted ones too, and return their ids."""
     if not entry.strip():
@@ -33,7 +40,7 @@ def forget(
     spellings = {entry, masking.mask(entry)[0]}
 
     def is_doomed(fact: Fact | None) -> bool:
-        if not (fact and fact.entry in spellings and type in (None, fact.type)):
+        if not (fact and fact.entry in spellings and type in (None, fact.type) and only_id in (None, fact.id)):
             return False
         if fact.layer == "global" and not allow_global:
             memory.notify("A global fact has this text. Only a person can erase it, with `lmemory erase --fact`.")
@@ -75,9 +82,19 @@ def forget(
     if any(each.fact.layer == "project" and git.is_committed(each.file) for each in stored):
         memory.notify("The fact's file is in git. Commits made before now, and other clones, may still hold the text.")
     if not ids and not found:
-        memory.notify("No fact has exactly this text. Use recall to get the wording.")
+        memory.notify("No fact has exactly this text. The recall tool and `lmemory query` show the wording.")
     _name_holders(memory, entry)
     return ids
+
+
+def erase_fact(memory: Memory, fact_id: str) -> list[str]:
+    """Erase one fact, a deleted one too, at a person's request. Others with the same text stay."""
+    fact_id = record.check_id(fact_id)
+    stored = [each.fact for each in facts.with_id(memory, fact_id)]
+    past = (versions.line_of(memory, each).fact for each in history.versions(fact_id) if versions.is_here(memory, each))
+    if not (fact := next(filter(None, [*stored, *past]), None)):
+        raise NotFound(f"No fact here has id {fact_id!r}; nothing was erased. `lmemory query` shows the ids.")
+    return forget(memory, fact.entry, confirm=True, allow_global=True, only_id=fact_id)
 
 
 def erase_file(memory: Memory, path: str) -> str:
@@ -105,6 +122,11 @@ def erase_project_dialog(memory: Memory) -> int:
         paths = [path for path in workspace.paths(memory.workspace, workspace.DIALOG) if workspace.is_dialog(path)]
         count = _erase_turns(memory, paths, memory.mark)
     _purge(memory)
+    if not count:
+        raise NotFound(
+            f"No dialog is marked with {memory.project}; 0 turns were erased. "
+            "If the project has moved, run `lmemory relocate OLD NEW` first; `lmemory doctor` lists the old paths."
+        )
     return count
 
 
@@ -160,8 +182,15 @@ def _name_holders(memory: Memory, entry: str) -> None:
         elif any(spelling.decode() in (version.text or "") for spelling in spellings):
             holders.append(f"the history of {version.subject}")
     if holders := list(dict.fromkeys(holders)):
-        more = f" and {len(holders) - _HOLDERS_NAMED} more" if len(holders) > _HOLDERS_NAMED else ""
-        memory.notify(f"The text still stands in: {', '.join(holders[:_HOLDERS_NAMED])}{more}. See `lmemory erase`.")
+        memory.notify(f"The text still stands in: {_listed(holders)}. {_HOW_TO_ERASE}")
+    if others := [each for each in echoes.find(memory, entry) if each not in holders]:
+        advice = "" if holders else f" {_HOW_TO_ERASE}"
+        memory.notify(f"These share its rarest words, and may still hold it: {_listed(others)}.{advice}")
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _HOLDERS_NAMED} more" if len(names) > _HOLDERS_NAMED else ""
+    return ", ".join(names[:_HOLDERS_NAMED]) + more
 
 
 def _holds(path: Path, spellings: set[bytes]) -> bool:

@@ -120,6 +120,30 @@ def holders(view: View, text: str) -> list[str]:
     return sorted(path for path, _ in view.files_of(rows).values())
 
 
+def with_terms(view: View, terms: set[str]) -> list[tuple[str, list[str]]]:
+    """The path and tokens of every item that holds one of these terms."""
+    if not terms:
+        return []
+    rows = view.items(
+        "AND words MATCH :expression",
+        columns="i.file, i.tokens",
+        tables="words CROSS JOIN items i ON i.id = words.rowid",
+        expression=" OR ".join(f'"{term}"' for term in terms),
+    )
+    paths = view.files_of(rows)
+    return [(paths[row["file"]][0], row["tokens"].split()) for row in rows]
+
+
+def marks(view: View) -> dict[str, list[str]]:
+    """The notes and dialog files that are marked with each project."""
+    rows = view.items("AND i.project IS NOT NULL", columns="DISTINCT i.project, i.file")
+    paths = view.files_of(rows)
+    found: dict[str, list[str]] = {}
+    for project, path in sorted((row["project"], paths[row["file"]][0]) for row in rows):
+        found.setdefault(project, []).append(path)
+    return found
+
+
 def problems(view: View) -> list[Problem]:
     rows = view.query(f"SELECT root, path, problems FROM files f WHERE problems IS NOT NULL AND {view.visible('f')}")
     flaws = [
