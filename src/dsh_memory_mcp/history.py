@@ -45,7 +45,8 @@ def keep(kind: Literal["fact", "note"], subject: str, file: Path, data: bytes | 
 
 
 def save(version: Version) -> None:
-    files.replace(_path(version), files.json_file({"formatVersion": FORMAT_VERSION, **asdict(version)}))
+    stored = {"formatVersion": FORMAT_VERSION, **asdict(version), "place": _place(version)}
+    files.replace(_path(version), files.json_file(stored))
 
 
 def versions(subject: str | None = None) -> list[Version]:
@@ -69,6 +70,9 @@ def read(path: Path) -> Version | None:
     stored = files.read_object(path)
     if not all(name in stored and isinstance(stored[name], kind) for name, kind in _FIELD_TYPES.items()):
         return None
+    anchor, _, rest = str(stored.get("place")).partition("/")
+    if (base := _anchors(stored["kind"]).get(anchor)) and ".." not in rest.split("/"):
+        stored["file"] = str(base.joinpath(*rest.split("/")))
     version = Version(**{name: stored[name] for name in _FIELD_TYPES})
     return version if version.kind in ("fact", "note") and _path(version) == path else None
 
@@ -79,6 +83,21 @@ def erase(version: Version) -> None:
         files.remove(_path(version))
         if not paths(version.subject):
             files.remove(shelf)
+
+
+def _anchors(kind: str) -> dict[str, Path]:
+    """The folders that move when a backup is put back elsewhere. A project does not move with the user's home."""
+    stores = {"$DSH_HOME": home.dsh(), "$DSH_AGENTS_HOME": home.agents()}
+    return stores | {"~": Path.home()} if kind == "note" else stores
+
+
+def _place(version: Version) -> str | None:
+    """The version's file, spelled so that it is found under any home."""
+    file = Path(version.file)
+    for anchor, base in _anchors(version.kind).items():
+        if file.is_relative_to(base):
+            return f"{anchor}/{file.relative_to(base).as_posix()}"
+    return None
 
 
 def _shelf(subject: str) -> Path:

@@ -12,10 +12,12 @@ from dsh_memory_mcp.memory.doctor_checks import Finding
 _CHECKS = (
     checks.index,  # first, because the others mend the damage that they happen to meet
     checks.settings,
+    checks.missing_root,
     checks.bad_lines_and_conflicts,
     checks.duplicate_ids,
     checks.sync_copies,
     checks.dangling_links,
+    checks.lost_projects,
     checks.tables,
     checks.legacy_folders,
     checks.leftovers,
@@ -77,10 +79,13 @@ def _mend(memory: Memory, finding: Finding) -> bool:
 
 
 def _move_legacy(memory: Memory) -> list[Finding]:
+    moved = []
     with files.write_lock():
-        found = list(checks.legacy_folders(memory))
+        found = {finding.file: finding for finding in checks.legacy_folders(memory)}
         for folder in memory.fact_folders():
-            if any(finding.file == str(folder.path) for finding in found):
+            if finding := found.get(str(folder.path)):
                 target = replace(folder, path=folder.path.with_name(folders.NAME))
+                names = ", ".join(path.name for path in folder.fact_files())
                 memory.fact_store(folder).move_to(memory.fact_store(target))
-    return found
+                moved.append(replace(finding, problem=f"Moved {names} to {target.path}."))
+    return moved

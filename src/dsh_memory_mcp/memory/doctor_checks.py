@@ -55,6 +55,23 @@ def settings(memory: Memory) -> Iterator[Finding]:
         yield Finding("setting", problem.path, problem.line, problem.reason, remedy)
 
 
+def missing_root(memory: Memory) -> Iterator[Finding]:
+    if memory.settings.root and not memory.workspace.is_dir():
+        problem = f"The setting root names {memory.workspace}, which is no folder, so no notes or dialog are found."
+        remedy = "Create or mount that folder, or correct it with `lmemory config set root DIR`."
+        yield Finding("root", str(memory.workspace), 1, problem, remedy)
+
+
+def lost_projects(memory: Memory) -> Iterator[Finding]:
+    """Advice only: the project may have been deleted, or lie on another machine."""
+    for project, paths in memory.ask(lookup.marks, EVERYTHING, workspace=True).items():
+        if not os.path.isdir(project):  # noqa: PTH112 (this never raises)
+            which = f"This file and {len(paths) - 1:,} more are" if len(paths) > 1 else "This file is"
+            problem = f"{which} marked with the project {project}, which does not exist, so searches leave that out."
+            remedy = f'If the project has moved, run `lmemory relocate "{project}" NEW`, with its new folder as NEW.'
+            yield Finding("lost-project", str(memory.workspace / paths[0]), 1, problem, remedy, advice=True)
+
+
 def bad_lines_and_conflicts(memory: Memory) -> Iterator[Finding]:
     markers: set[tuple[str, int]] = set()
     for path in _text_files(memory):

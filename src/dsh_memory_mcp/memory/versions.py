@@ -39,12 +39,11 @@ def restore(memory: Memory, name: str) -> Version:
     """Bring back a version, or the latest one of a fact or note. What it replaces goes to history in turn."""
     with files.write_lock():
         version = history.find(name) or next((version for version, _ in _steps(memory, name)), None)
+        version = version or next((version for version, _ in _steps(memory, name, all_projects=True)), None)
         if version is None:
             raise NotFound(f"History holds nothing called {name!r}; nothing changed. `lmemory history` lists versions.")
-        if version.kind == "note" and not is_here(memory, version):
-            raise Invalid(
-                f"{name} is of {version.file}, in another workspace; nothing changed. Set `root` to that one."
-            )
+        if not is_here(memory, version):
+            raise _elsewhere(name, version)
         if _current(memory, version) == version.text:
             memory.notify("It already was that version; nothing changed.")
         elif version.kind == "fact":
@@ -84,6 +83,16 @@ def _steps(memory: Memory, subject: str | None, all_projects: bool = False) -> I
             yield version, after
 
 
+def _elsewhere(name: str, version: Version) -> Invalid:
+    if version.kind == "note":
+        return Invalid(f"{name} is of {version.file}, in another workspace; nothing changed. Set `root` to that one.")
+    project = folders.holding(Path(version.file)).project
+    return Invalid(
+        f'{name} is of the project {project}; nothing changed. To restore it there, open it: --project "{project}". '
+        f'If this project is a copy that takes its place, run `lmemory relocate "{project}" .` first.'
+    )
+
+
 def _is_of_another_project(memory: Memory, version: Version) -> bool:
     with suppress(Invalid):
         if version.kind == "note" and version.text:
@@ -95,12 +104,16 @@ def _restore_fact(memory: Memory, version: Version) -> None:
     first = Path(version.file)
     path, _ = _fact_now(memory, version) or (first, None)
     folder = folders.holding(path)
-    if folder.project and not folder.project.is_dir():
-        raise Invalid(f"{folder.project} is gone; nothing changed. `lmemory history` shows the fact's text.")
+    gone = folder.project not in (None, memory.project)
+    if gone and not memory.project:
+        raise Invalid(f"{folder.project} is gone; nothing changed. Name the project to restore into with --project.")
     if version.text is None:
         memory.fact_store(folder).delete(path, version.subject, "restore")
     elif not (line := line_of(memory, version)).fact:
         raise Invalid(f"{version.id} is damaged; nothing changed. `lmemory history` lists other versions.")
+    elif gone:
+        memory.fact_store(folders.of_project(memory.require_project())).restore(None, line)
+        memory.notify(f"{folder.project} is gone, so the fact was restored into {memory.project}.")
     elif path.exists():
         memory.fact_store(folder).restore(path, line)
     else:  # git or a move took the file away, and may bring it back
