@@ -55,3 +55,44 @@ def test_help_lists_and_explains_every_command(home):
     for name in lmemory.list_commands(None):
         assert f"\n  {name} " in overview
         assert home.cli("help", name).stdout.startswith(f"Usage: lmemory {name}")
+
+
+def test_a_decision_is_changed_or_deleted_by_its_id_and_each_can_be_undone(home):
+    def rules():
+        return [(each["entry"], each.get("cues")) for each in home.report("query")["entries"]]
+
+    fact_id = home.report("remember", "Deploy on Monday.", "--layer", "project")["id"]
+    undo = f"lmemory restore {fact_id}"
+
+    assert undo in home.cli("update", fact_id, "Deploy on Friday.", "--cues", "release").stdout
+    assert undo in home.cli("delete", fact_id).stdout
+    assert rules() == []
+    home.report("restore", fact_id)
+    assert rules() == [("Deploy on Friday.", "release")]
+
+
+def test_a_similar_fact_comes_with_the_next_step(home):
+    old = home.report("remember", "Deploys happen on Monday.", "--layer", "user")["id"]
+    assert f"lmemory delete {old}" in home.cli("remember", "Deploys happen on Friday.", "--layer", "user").stdout
+
+
+@pytest.mark.parametrize("arguments", [("update", "m-0000000000", "x"), ("delete", "m-0000000000")])
+def test_changing_an_unknown_fact_fails_and_says_where_ids_are(home, arguments):
+    result = home.cli(*arguments)
+    assert (result.exit_code, "lmemory query" in result.stderr) == (1, True)
+
+
+def test_a_root_that_does_not_exist_is_named_when_set_and_by_the_doctor(home):
+    vault = home.path / "vault"
+    assert "no folder" in home.cli("config", "set", "root", vault).stderr
+    assert f"{vault}:1: error" in home.cli("doctor").stdout
+    vault.mkdir()
+    assert home.cli("config", "set", "root", vault).stderr == ""
+    assert home.report("doctor")["findings"] == []
+
+
+def test_outside_a_terminal_a_bar_shows_and_the_result_has_its_own_line(home):
+    home.write("digest/a.md", "text")
+    result = home.cli("index")
+    assert "%|" in result.stderr
+    assert result.output.endswith("\nIndexed 0 facts, 1 note and 0 dialog files.\n")

@@ -210,3 +210,24 @@ def test_a_json_edit_changes_only_its_own_value(document, value, indent):
     assert json.loads(added) == document | {"ours": {"entry": value}}
     for key in json.loads(added):
         assert json.loads(jsonc.remove(added, [key])) == {k: v for k, v in json.loads(added).items() if k != key}
+
+
+@pytest.mark.parametrize(
+    ("environment", "lasts"),
+    [
+        (".cache/uv/archive-v0/Zk3x", False),
+        ("elsewhere/environments-v2/a1/b2", False),
+        (".cache/pipx/0123456789abcde", False),
+        (".local/pipx/.cache/0123456789abcde", False),
+        (".local/share/uv/tools/dsh-memory-mcp", True),
+        (".local/share/pipx/venvs/dsh-memory-mcp", True),
+    ],
+)
+def test_no_client_gets_a_path_that_vanishes_with_a_cache(home, monkeypatch, environment, lasts):
+    monkeypatch.setattr(launch, "_program", lambda name: home.path / environment / "bin" / name)
+    before = home.snapshot()
+
+    result = home.cli("install", "codex", "--agents-md")
+
+    assert (result.exit_code == 0, home.snapshot() != before, "uv tool install" not in result.stderr) == (lasts,) * 3
+    home.report("install", "codex", "--remove")

@@ -138,3 +138,9 @@ def test_a_legacy_folder_moves_only_on_request_with_its_ids_and_without_the_note
 
     assert sorted((e["id"], e["entry"], e["createdAt"]) for e in agent.call("memory-find")["entries"]) == before
     assert [path.name for path in home.notes.iterdir()] == ["digest"]
+
+
+def test_moving_a_legacy_folder_says_what_went_where(home):
+    home.write_rows(FACT_FILE, [fact("old")])
+
+    assert f"fixed: Moved {FACT_FILE} to {home.facts}." in home.cli("doctor", "--move-legacy").stdout

@@ -187,3 +187,62 @@ def test_erasing_needs_one_target_in_the_workspace_and_confirmation(home, argume
 
     assert home.cli("erase", *arguments).exit_code != 0
     assert home.snapshot() == before
+
+
+def test_forget_names_what_may_say_it_in_other_words_without_quoting_them(home, agent):
+    entry = "My HIV clinic is Dunnartword"
+    agent.remember(entry)
+    dialog = agent.call("memory_capture", user="I go to Dunnartword for HIV care")["path"]
+    home.write("digest/a.md", "Parking at dunnartword is free.")
+    agent.call("memory_write", path="digest/a.md", content="x", version=agent.call("memory_read", path="a")["version"])
+    home.write("digest/vet.md", "The cat's clinic opens at nine.")
+
+    said = notices(agent.call("forget", entry=entry))
+
+    assert f"may still hold it: {dialog}, the history of digest/a.md." in said
+    assert [word for word in ("dunnart", "hiv", "vet.md") if word in said.lower()] == []
+
+
+def test_forget_names_a_retelling_in_chinese(home, agent):
+    agent.remember("我的艾滋病诊所是袋鼠医院")
+    home.write("digest/a.md", "我去袋鼠医院看艾滋病")
+    home.write("digest/b.md", "医院九点开门")
+
+    assert "may still hold it: digest/a.md." in notices(agent.call("forget", entry="我的艾滋病诊所是袋鼠医院"))
+
+
+def test_forget_names_nothing_for_ordinary_shared_words(home, agent):
+    entry = "We use Python to feed the quokka early on Monday."
+    agent.remember(entry)
+    home.write_rows("session/dialog/s.jsonl", [turn(f"Use Python for job {number}.") for number in range(30)])
+    home.write("digest/a.md", "We ship on Monday.")
+
+    assert notices(agent.call("forget", entry=entry)) == ""
+
+
+@pytest.mark.parametrize("deleted", [False, True])
+def test_a_fact_is_erased_by_its_id_with_all_its_versions(home, agent, deleted):
+    fact_id = agent.remember("An earlier quokka.")["id"]
+    home.report("update", fact_id, TEXT)
+    if deleted:
+        home.report("delete", fact_id)
+
+    assert home.report("erase", fact_id, "--confirm")["ids"] == [fact_id]
+    assert traces(home) == []
+    assert "nothing was erased" in home.cli("erase", fact_id, "--confirm").stderr
+
+
+def test_erasing_by_id_leaves_another_fact_with_the_same_text(home, agent):
+    doomed, kept = agent.remember(TEXT), agent.remember(TEXT, layer="project")
+
+    assert kept["jsonlPath"] in notices(home.report("erase", doomed["id"], "--confirm"))
+    assert [each["id"] for each in agent.call("memory-find")["entries"]] == [kept["id"]]
+    assert home.report("doctor")["findings"] == []
+
+
+def test_an_erasure_that_finds_nothing_fails_with_a_step_that_a_person_can_take(home):
+    dialog, inexact = home.cli("erase", "--project-dialog", "--confirm"), home.cli("erase", "--fact", "x", "--confirm")
+
+    assert (dialog.exit_code, inexact.exit_code) == (1, 1)
+    assert "0 turns" in dialog.stderr
+    assert "lmemory query" in inexact.stderr

@@ -92,7 +92,9 @@ def test_a_projects_history_shows_elsewhere_only_on_request(home, agent, monkeyp
     assert home.report("history")["versions"] == []
     assert home.cli("restore", fact_id).exit_code == 1
     _, of_fact = home.report("history", "--all-projects")["versions"]
-    home.report("restore", of_fact["id"])
+    assert f'--project "{home.project}"' in home.cli("restore", of_fact["id"]).stderr
+    assert entries(agent, project=str(home.project)) == []
+    home.report("restore", of_fact["id"], "--project", home.project)
     assert (entries(agent), entries(agent, project=str(home.project))) == ([], ["ours"])
 
 

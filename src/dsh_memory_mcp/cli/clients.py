@@ -6,7 +6,7 @@ from textwrap import indent
 
 import click
 
-from dsh_memory_mcp.cli.console import Report, progress_bars, reports
+from dsh_memory_mcp.cli.console import Report, counted, progress_bars, reports
 from dsh_memory_mcp.clients import edits, importing, install
 from dsh_memory_mcp.memory import Memory
 
@@ -28,7 +28,7 @@ def install_clients(memory: Memory, clients: tuple[str, ...], dry_run: bool, rem
 
     CLIENT is claude-code, claude-desktop, codex, cursor, vscode, gemini or dsh. Without one, all that are found.
     """
-    chosen = install.chosen(list(clients))
+    chosen = install.chosen(list(clients), remove=remove)
     rule = [install.layering_rule(memory, remove=remove, dry_run=dry_run)] if agents_md else []
     results = [install.configure(memory, client, remove=remove, dry_run=dry_run) for client in chosen]
     parts = [_described(each, remove, dry_run) for each in results] + [_change(each) for each in rule]
@@ -53,7 +53,8 @@ def import_history(memory: Memory, path: Path | None, again: bool) -> Report:
     """
     with progress_bars() as progress:
         done = importing.run(memory, path and path.expanduser(), progress, again=again)
-    lines = [f"Read {done.files} files: {done.turns} new turns in {done.sessions} sessions, and {done.notes} notes."]
+    turns = f"{counted(done.turns, 'new turn')} in {counted(done.sessions, 'session')}"
+    lines = [f"Read {counted(done.files, 'file')}: {turns}, and {counted(done.notes, 'note')}."]
     if done.excluded:
         lines.append(f"{done.excluded} turns were left out, because captureExclude lists their folder.")
     if done.turns or done.notes:

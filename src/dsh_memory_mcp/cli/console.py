@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import json
 import re
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -75,6 +76,10 @@ def spelled(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else "" if value is None else str(value)
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
 @contextmanager
 def failing_cleanly() -> Iterator[None]:
     try:
@@ -89,12 +94,14 @@ def progress_bars() -> Iterator[Progress]:
     from tqdm import tqdm
 
     bars: dict[str, Any] = {}
+    # Only a terminal can wipe a bar. In a pipe or a log it is redrawn seldom, stays, and ends its line.
+    style: dict[str, Any] = {"leave": False} if sys.stderr.isatty() else {"leave": True, "mininterval": 2}
 
     def advance(stage: str, done: int, total: int) -> None:
         if stage not in bars:
             for earlier in bars.values():
                 earlier.close()
-            bars[stage] = tqdm(desc=stage, total=total, unit="", unit_scale=total > 10_000, leave=False)
+            bars[stage] = tqdm(desc=stage, total=total, unit="", unit_scale=total > 10_000, **style)
         bars[stage].total = total
         bars[stage].update(done - bars[stage].n)
 
@@ -103,6 +110,7 @@ def progress_bars() -> Iterator[Progress]:
     finally:
         for bar in bars.values():
             bar.close()
+        sys.stderr.flush()  # tqdm does not flush a bar's end, which must come before the result
 
 
 def _plain(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Commands that store a fact and find things again."""
+"""Commands that store and change a fact, and find things again."""
 
 import textwrap
 from typing import Any
@@ -10,7 +10,7 @@ from dsh_memory_mcp.cli.console import Command, Report, reports
 from dsh_memory_mcp.facts.record import DOMAINS, LAYERS, TYPES
 from dsh_memory_mcp.files import Json
 from dsh_memory_mcp.jobs import team
-from dsh_memory_mcp.memory import Memory, brief, facts, search
+from dsh_memory_mcp.memory import Memory, brief, edits, facts, search
 from dsh_memory_mcp.search.view import StoredFact
 
 _TYPE = click.Choice(TYPES, case_sensitive=False)
@@ -41,8 +41,39 @@ def remember(memory: Memory, entry: str, type: str, layer: str, **fields: str | 
     done = facts.remember(memory, facts.draft(memory, type=type, layer=layer, entry=entry, **fields))
     lines = [f"{'Already stored' if done.duplicate else 'Stored'} as {done.fact.id} in {done.file}"]
     lines += [f"Similar: {fact_line(memory, each)}" for each in done.similar]
+    if done.similar:
+        outdated = done.similar[0].fact.id if len(done.similar) == 1 else "ID"
+        lines.append(f"If this replaces a similar fact, delete that one: lmemory delete {outdated}")
     data = {"id": done.fact.id, "duplicate": done.duplicate, "entry": done.fact.entry, "file": done.file}
     return Report(data | {"similar": [fact_data(each) for each in done.similar]}, "\n".join(lines))
+
+
+@click.command()
+@click.argument("fact_id", metavar="ID")
+@click.argument("entry", required=False)
+@click.option("--cues", help="When it will be needed, in other words; separate phrases with ';'.")
+@click.option("--domain", help=f"One of: {', '.join(DOMAINS)}.")
+@click.option("--scope", help="The module that it affects.")
+@click.option("--entry-point", metavar="PATH")
+@click.option("--references", metavar="PATH")
+@reports
+def update(memory: Memory, fact_id: str, **fields: str | None) -> Report:
+    """Change a fact's text or other fields. The earlier version stays in history."""
+    if all(value is None for value in fields.values()):
+        raise click.UsageError("Give the new text, or an option such as --cues; nothing changed.")
+    stored = edits.update(memory, fact_id, None, **fields)
+    undo = f"To undo its last change: lmemory restore {stored.fact.id}"
+    return Report(fact_data(stored), f"{fact_line(memory, stored)}\n{undo}")
+
+
+@click.command()
+@click.argument("fact_id", metavar="ID")
+@reports
+def delete(memory: Memory, fact_id: str) -> Report:
+    """Delete a fact. It stays in history."""
+    fact = edits.delete(memory, fact_id)
+    text = f"Deleted {fact.id}: {fact.entry}\nTo undo this: lmemory restore {fact.id}"
+    return Report({"deleted": True, "id": fact.id}, text)
 
 
 @click.command()

@@ -10,9 +10,9 @@ from dsh_memory_mcp import __version__
 
 # Each command by the module that defines it. A module loads only when needed, because hooks must start fast.
 _MODULES = {
-    "finding": ("remember", "query", "search"),
+    "finding": ("remember", "update", "delete", "query", "search"),
     "upkeep": ("status", "stats", "index", "catalog", "config"),
-    "safety": ("history", "restore", "erase", "doctor"),
+    "safety": ("history", "restore", "erase", "relocate", "doctor"),
     "clients": ("install", "import"),
     "hook": ("hook",),
     "model_jobs": ("dream", "review", "extract", "team", "usage", "pricing"),

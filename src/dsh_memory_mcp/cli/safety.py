@@ -1,13 +1,14 @@
-"""Commands that undo, erase and check."""
+"""Commands that undo, erase, relocate and check."""
 
 import textwrap
 
 import click
 
 from dsh_memory_mcp import clock
-from dsh_memory_mcp.cli.console import Report, reports
+from dsh_memory_mcp.cli.console import Report, counted, reports
+from dsh_memory_mcp.facts import record
 from dsh_memory_mcp.files import Json
-from dsh_memory_mcp.memory import Memory, doctor, erasure, versions
+from dsh_memory_mcp.memory import Memory, doctor, erasure, relocation, versions
 from dsh_memory_mcp.memory.doctor_checks import Finding
 
 
@@ -39,7 +40,7 @@ def restore(memory: Memory, name: str) -> Report:
 
 
 @click.command()
-@click.argument("path", required=False)
+@click.argument("path", required=False, metavar="[PATH|FACT_ID]")
 @click.option("--fact", metavar="TEXT", help="Erase the facts with exactly this text.")
 @click.option("--project-dialog", is_flag=True, help="Erase all dialog of the project.")
 @click.option("--confirm", is_flag=True, help="Required: this cannot be undone.")
@@ -47,9 +48,12 @@ def restore(memory: Memory, name: str) -> Report:
 def erase(memory: Memory, path: str | None, fact: str | None, project_dialog: bool, confirm: bool) -> Report:
     """Erase a note, a dialog or a fact for good, history included."""
     if [bool(path), bool(fact), project_dialog].count(True) != 1:
-        raise click.UsageError("Give one of: the PATH of a note or dialog file, --fact, --project-dialog.")
+        raise click.UsageError("Give one of: the PATH of a note or dialog file, a fact's id, --fact, --project-dialog.")
     if not confirm:
         raise click.UsageError("Erasing cannot be undone; nothing was erased. Add --confirm to go ahead.")
+    if path and record.ID.fullmatch(path.lower()):
+        ids = erasure.erase_fact(memory, path)
+        return Report({"ids": ids}, f"Erased {', '.join(ids) or 'nothing'}.", failed=not ids)
     if path:
         erased = erasure.erase_file(memory, path)
         return Report({"erased": erased}, f"Erased {erased}.")
@@ -57,7 +61,21 @@ def erase(memory: Memory, path: str | None, fact: str | None, project_dialog: bo
         ids = erasure.forget(memory, fact, confirm=True, allow_global=True)
         return Report({"ids": ids}, f"Erased {', '.join(ids) or 'nothing'}.", failed=not ids)
     turns = erasure.erase_project_dialog(memory)
-    return Report({"turns": turns}, f"Erased {turns} turns of {memory.project}.")
+    return Report({"turns": turns}, f"Erased {counted(turns, 'turn')} of {memory.project}.")
+
+
+@click.command()
+@click.argument("old")
+@click.argument("new")
+@reports
+def relocate(memory: Memory, old: str, new: str) -> Report:
+    """Give a moved project its notes, dialog and history back.
+
+    OLD is the path that the project had, and NEW is its folder now.
+    """
+    done = relocation.relocate(memory, old, new)
+    what = f"{counted(done.notes, 'note')}, {counted(done.turns, 'turn')} and {counted(done.versions, 'version')}"
+    return Report(vars(done), f"Relocated {what} from {done.old} to {done.new}.", failed=bool(done.failed))
 
 
 @click.command("doctor")

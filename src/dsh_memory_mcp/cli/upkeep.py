@@ -2,16 +2,17 @@
 
 import os
 import sys
+from dataclasses import replace
 
 import click
 
 from dsh_memory_mcp import settings
-from dsh_memory_mcp.cli.console import Report, progress_bars, reports, spelled, table
+from dsh_memory_mcp.cli.console import Report, counted, progress_bars, reports, spelled, table
 from dsh_memory_mcp.errors import choose
 from dsh_memory_mcp.files import Json
 from dsh_memory_mcp.jobs import schedule, team
 from dsh_memory_mcp.jobs.provider import nodes
-from dsh_memory_mcp.memory import Memory, facts, indexing, status
+from dsh_memory_mcp.memory import Memory, doctor_checks, facts, indexing, status
 
 
 @click.command("status")
@@ -55,8 +56,8 @@ def index(memory: Memory, rebuild: bool) -> Report:
     with progress_bars() as progress:
         indexing.finish(memory, progress, rebuild=rebuild)
     data = status.overview(memory)
-    text = f"Indexed {data['facts']} facts, {data['notes']} notes and {data['dialogs']} dialog files."
-    return Report(data, text)
+    written = f"{counted(data['facts'], 'fact')}, {counted(data['notes'], 'note')}"
+    return Report(data, f"Indexed {written} and {counted(data['dialogs'], 'dialog file')}.")
 
 
 @click.command()
@@ -86,7 +87,11 @@ def config(memory: Memory, action: str, key: str | None, value: str | None) -> R
         data = {name: memory.settings.shown(name) for name in settings.KEYS}
         return Report(data, table(data))
     key = choose("The setting", key, settings.KEYS)
-    in_effect = (settings.store({key: value}) if action == "set" else memory.settings).shown(key)
+    if action == "set":
+        memory = replace(memory, settings=settings.store({key: value}))
+    in_effect = memory.settings.shown(key)
+    for finding in doctor_checks.missing_root(memory) if key == "root" else ():
+        memory.notify(f"{finding.problem} {finding.remedy}")
     if action == "set" and os.environ.get(settings.variable(key)):
         memory.notify(f"The value is stored, but {settings.variable(key)} overrides it.")
     return Report({key: in_effect}, f"{key} = {spelled(in_effect)}" if action == "set" else spelled(in_effect))

@@ -9,7 +9,7 @@ from functools import partial, reduce
 from pathlib import Path
 
 from dsh_memory_mcp import clock, files, home
-from dsh_memory_mcp.clients import edits, known
+from dsh_memory_mcp.clients import edits, known, launch
 from dsh_memory_mcp.clients.edits import Edit
 from dsh_memory_mcp.clients.known import Client
 from dsh_memory_mcp.errors import Failure, Invalid, NotFound
@@ -41,8 +41,10 @@ class Installed:
     advice: str
 
 
-def chosen(names: list[str]) -> list[Client]:
-    """The named clients, else those that have been used on this machine."""
+def chosen(names: list[str], *, remove: bool = False) -> list[Client]:
+    """The named clients, else those that have been used on this machine. Refuses before any file changes."""
+    if not remove:
+        launch.require_lasting()
     if names:
         return [known.client(name) for name in names]
     if found := [each for each in known.everyone() if each.folder.is_dir() or each.servers_file.exists()]:

@@ -9,10 +9,21 @@ import sysconfig
 from pathlib import Path
 
 from dsh_memory_mcp.clients.known import Client
-from dsh_memory_mcp.errors import NotFound
+from dsh_memory_mcp.errors import Invalid, NotFound
 
 # Clients pass on few variables or none, and these say where memory lies.
 _LOCATIONS = ("DSH_HOME", "DSH_AGENTS_HOME", "DSH_MEMORY_ROOT")
+# Where uvx and `pipx run` keep their environments, wherever the cache itself lies.
+_THROWAWAY = re.compile(r"(?i)/(?:archive|environments)-v\d+/|/(?:\.?cache|pipx)/[0-9a-f]{15}/")
+
+
+def require_lasting() -> None:
+    """A client keeps the path for good, so it must not lie in a cache."""
+    if _THROWAWAY.search(Path(program := server()).as_posix()):
+        raise Invalid(
+            f"{program} lies in the cache of uvx or `pipx run`, and vanishes when that is pruned; nothing changed. "
+            "Install the package with `uv tool install` or `pipx install`, then run `lmemory install` from there."
+        )
 
 
 def server() -> str:

@@ -1,4 +1,7 @@
-"""Changes made from a page that may be stale. Each names what its sender saw, and is refused if that has changed."""
+"""A person's changes, which reach global facts too and need no confirmation.
+
+One made from a page may be stale, so it names what its sender saw, and is refused if that has changed.
+"""
 
 from dsh_memory_mcp import files, history
 from dsh_memory_mcp.errors import Conflict, NotFound
@@ -19,17 +22,18 @@ def current(memory: Memory, fact_id: str) -> StoredFact | None:
     return next(iter(facts.with_id(memory, fact_id)), None) if fact_id else None
 
 
-def update(memory: Memory, fact_id: str, seen: str, **fields: str) -> StoredFact:
+def update(memory: Memory, fact_id: str, seen: str | None = None, **fields: str | None) -> StoredFact:
     with files.write_lock():
         if _unchanged(memory, fact_id, seen).layer == "global":
             return global_layer.update(memory, fact_id, **fields)
         return facts.update(memory, fact_id, allow_global=False, **fields)
 
 
-def delete(memory: Memory, fact_id: str, seen: str) -> None:
+def delete(memory: Memory, fact_id: str, seen: str | None = None) -> Fact:
     with files.write_lock():
-        _unchanged(memory, fact_id, seen)
+        fact = _unchanged(memory, fact_id, seen)
         facts.delete(memory, fact_id, confirm=True, allow_global=True)
+    return fact
 
 
 def restore(memory: Memory, version_id: str, seen: str, all_projects: bool = False) -> Version:
@@ -45,11 +49,13 @@ def restore(memory: Memory, version_id: str, seen: str, all_projects: bool = Fal
         return versions.restore(memory, version_id)
 
 
-def _unchanged(memory: Memory, fact_id: str, seen: str) -> Fact:
+def _unchanged(memory: Memory, fact_id: str, seen: str | None) -> Fact:
     stored = current(memory, fact_id)
+    if stored is None and seen is None:
+        raise NotFound(f"No fact here has id {fact_id!r}; nothing changed. `lmemory query` shows the ids.")
     if stored is None:
         raise Conflict("The fact has been deleted since this page was loaded; nothing changed. Restore it to edit it.")
-    if fingerprint(stored.fact) != seen:
+    if seen not in (None, fingerprint(stored.fact)):
         raise Conflict(
             "The fact has changed since this page was loaded; nothing changed. Check what it says now, then try again."
         )
