@@ -92,6 +92,16 @@ BY_PLACE = [
     ("数据库密码是§，别告诉别人", "Abc123456"),
     ("测试环境密码：§。", "123456"),
     ("密钥为 §", HEX),
+    *(("DB_PASSWORD=§", each) for each in ("Summer(2024)", "correct.horse.battery", "Xk[9fj2Lq]z", "<k29Fj!q8")),
+    *(("DB_PASSWORD=§", each) for each in ("{Xk29!fjq}", "MY_SECRET_PW", "<k29>Fj!q8")),
+    ("Log in (with DB_PASSWORD=§).", "Summer(2024)"),
+    ("PASS=§", "Hunter2x9"),
+    ("ADMIN_PW=§", "Hunter2!x"),
+    ("GH_PAT=§", NOISE[:20]),
+    ("OPENAI_KEY=§", "abcd1234" * 3),
+    ("MAPS_KEY=§", "deadbeef00112233aabbccdd44556677"),
+    *((f"数据库密码{verb}§", "Zq8!rTw3yN") for verb in ("改成了 ", "改成", "改为 ", "设为：", "设置为")),
+    ("I changed the staging password to §", "Bv7$kLm4xQ"),
 ]
 
 ORDINARY = f"""\
@@ -151,6 +161,14 @@ postgres://app:${{DB_PASSWORD}}@db/shop and postgres://user:password@host/db
 http://localhost:8080/users/@me ssh://git@git.example:22/repo.git http://[::1]:80/
 mysql -u root -p shop; mkdir -p build1234
 sk-learn-compatible-estimators-v2 and task-1234567890123456789012
+DB_PASSWORD=os.environ["DB_PASSWORD"] API_KEY=process.env.KEY TOKEN=<your token here> USE_TOKEN=true
+design token: color-primary-500
+password: bcrypt
+PASS: test_login2 and BYPASS=enabled
+Send the token to worker12, and mail the password to ops@example.com.
+We changed the password to something longer, and set the token to expire.
+密码改成了更长的，令牌改为JWT，密码设为8位以上。
+SORT_KEY=createdAtTimestamp2024
 PWD=/home/app bypass=enabled
 -----BEGIN PUBLIC KEY-----""".splitlines()
 
@@ -198,6 +216,11 @@ def test_no_part_of_a_note_takes_a_secret_to_the_disk(home, agent):
     assert "secret" in agent.refusal("memory_write", path=f"digest/{TOKEN}.md", content="text")
     assert agent.paths("deploy") == ["digest/a.md"]
     assert home.holding(NOISE) == home.holding(NOISE.lower()) == []
+
+
+def test_a_session_named_with_a_secret_is_refused(home, agent):
+    assert "secret" in agent.refusal("memory_capture", user="Hello.", session=TOKEN)
+    assert home.holding("Hello.") == []
 
 
 def test_what_a_person_wrote_stays_through_edits_and_history(home, agent):

@@ -29,21 +29,23 @@ _PLACES = (
     r"(?i)<(password|secret|token|api-?key)>(?P<value>[^<\n]{4,}+)</\1>",
 )
 
-_PASSWORD = r"pass(?:word|wd|phrase)|[_-]pass|[_-]pwd|(?-i:\b[Pp]wd)|密码|口令"
+_PASSWORD = r"pass(?:word|wd|phrase)|[_-]pass|[_-]pwd?|(?-i:\b[Pp]wd|(?<![A-Za-z])(?:PASS|PW)(?==))|密码|口令"
 _SECRET = (
     r"secret|token|(?:api|app|access|account|secret|private|auth|signing|encryption|master)[_ -]?key|密钥|秘钥|令牌"
+    r"|(?-i:_PAT(?==))"
 )
 _VAGUE = r"key|credentials?|auth|\bsig|signature"  # these often name what is no secret
 _NAMED = (
     rf"(?i)(?:(?P<password>{_PASSWORD})|{_SECRET}|(?P<vague>{_VAGUE}))(?:_(?:base|prod|dev|test|live|\d\d?))?"
     r"""(?:\\?["'`]\]?|\*\*)?"""
     r"(?P<sign>[ \t]{0,20}+(?::=|=>|(?:: str )?=(?!=)|[:：](?!:))(?:\*\*)?[ \t]{0,20}+"
-    r"| (?:is|was):? | ?[是为][:： ]?| )"
+    r"| (?:is|was):? | to | ?(?:[是为]|(?:[修更]?改|设置?|重置|换)[成为]了?)[:： ]?| )"
     rf"(?![\w-]{{0,30}}(?:{_PASSWORD}|{_SECRET})[:=])"
     r"""(?:(?P<quote>\\"|["'`“])(?P<quoted>(?<=\\")[^"\n]*?(?=\\")|(?<=")(?:\\.|[^"\\\n])*+(?=")"""
     r"""|(?<=')[^'\n]*+(?=')|(?<=`)[^`\n]*+(?=`)|(?<=“)[^“”\n]*+(?=”))"""
     # After a mere space only a flag's value counts. A bare value ends where the next field begins.
-    r"""|(?:(?<![a-z] )|(?<= is )|(?<= was )|(?<=-password )|(?<=-token )|(?<=-secret )|(?<=-key ))["']?"""
+    r"""|(?:(?<![a-z] )|(?<= is )|(?<= was )|(?<= to )"""
+    r"""|(?<=-password )|(?<=-token )|(?<=-secret )|(?<=-key ))["']?"""
     r"""(?P<bare>(?:[^\s"'`,;&\u2e80-\uffef]|[,;&](?![\w-]{1,30}[=:]|[\s"']|$))++))"""
 )
 
@@ -53,6 +55,15 @@ _REFERENCE = (
     r"|\[\w+\]?|(?:[a-z]+[_-])*[*x.…•]+|(?:your|insert)[ _-].*|https?://.*|(?:~|\.\.?)?/[a-z._-]+(?:/.*)?"
     r"|true|false|none|null|undefined|pass|password|token|secret|include|same-origin|omit|required|optional|string"
 )
+# After NAME= stands a literal, however much it looks like code. Only references and placeholders are none.
+_ENV_REFERENCE = (
+    r"(?is)\$[({].*|(?-i:\$(?:[A-Z_][A-Z\d_]*|[a-z_]+|env:\w+))|\{\{.*|\{[a-z_.]*\}|<[^<>]*>|%\w+%|%\(?\w*\)?s"
+    r"|(?:os\.(?:environ|getenv)|process\.env|import\.meta\.env|System\.getenv)\b.*|(?:getenv|env|config)[(\[].*"
+    r"|(?:env|self|settings|config|secrets)\.[a-z_.]+|\[masked.*|\[[a-z_]+\]|(?:[a-z]+[_-])*[*x.…•]+"
+    r"|(?:your|insert)[ _-].*|https?://.*|(?:~|\.\.?)?/[a-z._-]+(?:/.*)?|true|false|none|null|undefined"
+)
+_PLACEHOLDER = r"<[A-Za-z-]+(?: [\w-]+){1,8}>"  # a bare value ends at the first space in it
+_CHANGED = r"(?i)\b(?:chang(?:e[ds]?|ing)|(?:re)?set|updated?|rotated?)(?: [\w'-]+){0,4} [\w-]*\Z"
 _CODE = (
     r"(?s)[&*!]?(?:b\d\d)?[A-Za-z_]+\d{0,3}(?:(?:\??\.|::|->)\w+)*[(\[<](?:[\w\"'$&*+/-]*[)\]>,.(\[=].*|[A-Za-z_]*)"
     r"|[a-z_]+\)+(?::|\.[a-z_].*|\[.*)"
@@ -64,6 +75,8 @@ _TERM = (
     r"(?i)(?:sha|aes|rsa|[her]s|ed|md|x|v|utf|base|argon|oauth|pbkdf|uuidv?)[-.]?\d{1,5}[a-z]{0,3}(?:[-.]\w{1,12})*"
     r"|\d{1,4}(?:[-+]\d{0,4})?(?:(?:-[a-z]+)+|chars?|bits?|bytes?|mins?|days?)|\d{4}-\d\d-\d\d|[\d,]{1,7}(?<=,\d{3})"
 )
+_SCHEME = r"(?i)[bs]crypt|yescrypt|plaintext"
+_DESIGN_TOKEN = r"(?:--)?[a-z]{2,12}(?:-[a-z]{2,12})+-\d{1,3}"
 _HASH_OR_UUID = r"(?i)[\da-f]{40}|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}"
 _JUDGED = 200  # characters of a value: enough to tell what it is
 
@@ -94,24 +107,38 @@ def _secrets(text: str) -> Iterator[tuple[int, int]]:
 def _named_secrets(text: str, start: int, end: int, depth: int) -> Iterator[tuple[int, int]]:
     for match in re.compile(_NAMED).finditer(text, start, end):
         group = "quoted" if match["quote"] else "bare"
-        value = match[group] if match["quote"] else match[group].rstrip(".,;)]}")
+        value = match[group] if match["quote"] else _without_punctuation(match[group])
         if len(value) >= 4 and _is_secret(match, value[:_JUDGED]):
             yield match.start(group), match.start(group) + len(value)
         elif depth:  # a value that is no secret may hold one
             yield from _named_secrets(text, *match.span(group), depth - 1)
 
 
+def _without_punctuation(bare: str) -> str:
+    """A closing bracket belongs to the value that opened it, and otherwise to the sentence."""
+    value = bare.rstrip(".,;)]}")
+    unclosed = sum(map(value.count, "([{")) - sum(map(value.count, ")]}"))
+    return bare[: len(value) + max(unclosed, 0)].rstrip(".,;")
+
+
 def _is_secret(match: re.Match[str], value: str) -> bool:
     """Whether what follows a secret's name is its value. The less it looks assigned, the more it must look made up."""
-    if re.fullmatch(_REFERENCE, value) or (not match["quote"] and re.fullmatch(_CODE, match["bare"][:_JUDGED])):
+    name = match.string[match.start() : match.start("sign")]
+    in_capitals = name.isupper()
+    of_environment = in_capitals and match["sign"] == "="
+    if _is_reference(match, value, of_environment):
         return False
     sign = match["sign"].strip(" \t*")
+    if sign == "to" and not re.search(_CHANGED, match.string[max(match.start() - 80, 0) : match.start()]):
+        return False  # as in "send the token to host2"
     assigned = sign.endswith(("=", "=>", ":", "："))
     if match["vague"]:
-        return assigned and _looks_random(value) and not re.fullmatch(_HASH_OR_UUID, value)
+        is_key = _looks_random(value) or (of_environment and _mixes_letters_and_digits(value))
+        return assigned and is_key and not re.fullmatch(_HASH_OR_UUID, value)
     if value.isdecimal() and len(value) < 8 and not match["password"]:  # a count of tokens
         return False
-    in_capitals = match.string[match.start() : match.start("sign")].isupper()
+    if name in ("token", "Token") and sign != "=" and re.fullmatch(_DESIGN_TOKEN, value):
+        return False
     if assigned and match["quote"] and match["quote"] != "`":
         return not _is_label(value)
     if match["sign"] == "=":
@@ -122,6 +149,13 @@ def _is_secret(match: re.Match[str], value: str) -> bool:
     return _looks_made_up(value)
 
 
+def _is_reference(match: re.Match[str], value: str, of_environment: bool) -> bool:
+    if of_environment:
+        following = match.string[match.end("sign") : match.end("sign") + _JUDGED]
+        return bool(re.fullmatch(_ENV_REFERENCE, value) or re.match(_PLACEHOLDER, following))
+    return bool(re.fullmatch(_REFERENCE, value) or re.fullmatch(_CODE, (match["bare"] or "")[:_JUDGED]))
+
+
 def _is_label(value: str) -> bool:
     """As in `"password": "Enter your password"`."""
     is_phrase = " " in value or not value.isascii()
@@ -129,16 +163,20 @@ def _is_label(value: str) -> bool:
 
 
 def _is_lone_word(value: str) -> bool:
-    """As in YAML's `password: swordfish`, but not a state, a type or a variable."""
-    return bool(re.fullmatch(r"[a-z][A-Za-z_-]{5,200}(?<!ed)(?<!ing)(?<!ly)", value)) and not re.fullmatch(
-        _VARIABLE, value
-    )
+    """As in YAML's `password: swordfish`, but not a state, a type, a variable or a way to store it."""
+    is_word = re.fullmatch(r"[a-z][A-Za-z_-]{5,200}(?<!ed)(?<!ing)(?<!ly)", value)
+    return bool(is_word) and not (re.fullmatch(_VARIABLE, value) or re.fullmatch(_SCHEME, value))
 
 
 def _looks_made_up(value: str) -> bool:
     if len(value) < 6 or " " in value or re.fullmatch(_TERM, value) or re.fullmatch(_CODE, value):
         return False
     return bool(re.search(r"\d|[!@#$%^&*+].*[A-Za-z]", value.strip("*"))) or _looks_random(value)
+
+
+def _mixes_letters_and_digits(value: str) -> bool:
+    """In one long run, as hex does and a name with a year or a version does not."""
+    return any(len(re.findall(r"\d+", run)) > 1 for run in re.findall(r"[A-Za-z\d]{16,}", value))
 
 
 def _looks_random(value: str) -> bool:

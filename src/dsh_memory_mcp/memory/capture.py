@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dsh_memory_mcp import clock, files, home, settings
+from dsh_memory_mcp import clock, files, home, masking, settings
 from dsh_memory_mcp.dialog import injected
 from dsh_memory_mcp.dialog.session import SessionFile
 from dsh_memory_mcp.dialog.turns import Turn
@@ -66,6 +66,8 @@ def exchange(memory: Memory, user: str, assistant: str, session: str | None = No
         raise Invalid("user and assistant are both blank; nothing was captured. Give what at least one of them said.")
     if reason := refusal(memory):
         raise Invalid(f"Nothing was captured, because {reason}.")
+    if session and masking.mask(session)[1]:  # it becomes a file's name
+        raise Invalid("session seems to hold a secret; nothing was captured. Name the session after its topic.")
     session = session or f"{files.digest([memory.client, memory.mark], 8)}-{clock.day(clock.now(), memory.zone)}"
     said = [Turn("user", user, project=memory.mark), Turn("assistant", assistant, project=memory.mark)]
     return Recorder(memory, session).record(said)
