@@ -247,3 +247,10 @@ def test_a_repositorys_symlink_cannot_lead_facts_out_of_it(home, agent, link):
     assert "leads outside" in agent.refusal("remember", type="rules", layer="project", entry="x")
     assert agent.call("memory-find")["total"] == agent.call("forget", entry="private")["removed"] == 0
     assert home.snapshot() == before
+
+
+def test_a_lesson_with_the_same_text_does_not_keep_a_rule_out(agent):
+    stored = [agent.remember("Never push on Friday.", type=type) for type in ("lessons", "rules", "rules")]
+
+    assert [each["duplicate"] for each in stored] == [False, False, True]
+    assert "Never push on Friday." in agent.call("recall")["brief"]

@@ -56,13 +56,13 @@ def draft(
 
 
 def remember(memory: Memory, fact: Fact, *, allow_global: bool = False) -> Remembered:
-    """Store a draft, unless its layer already holds the same text."""
+    """Store a draft, unless its layer already holds the same text with the same type."""
     if fact.layer == "global" and not allow_global:
         raise Invalid("layer cannot be 'global' here; nothing was written. Use user or project, or `lmemory global`.")
     store = memory.fact_store(_folder_for(memory, fact.layer))
     alike = likeness.similar(memory, fact)
     with files.write_lock():
-        same = memory.ask(lookup.facts, Filter(entry=fact.entry, layer=fact.layer), facts=True)
+        same = memory.ask(lookup.facts, Filter(entry=fact.entry, type=fact.type, layer=fact.layer), facts=True)
         if not same:
             return Remembered(fact, store.add([fact])[0], False, alike)
     if fact.cues and not same[0].fact.cues:
