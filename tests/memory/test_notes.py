@@ -214,3 +214,111 @@ def test_nothing_outside_the_workspace_is_read(home, agent):
         assert "quokka" not in agent.refusal("memory_read", path=path)
     found = agent.call("memory_search", query="quokka")
     assert (found["hits"], len(found["notices"])) == ([], 2)
+
+
+DAY = "daily/2026-03-05.md"
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_a_projects_text_for_the_day_goes_to_its_own_page(home, agent, exists):
+    projects = {"quokka": str(home.project), "wombat": str(home.add_project("blog"))}
+    if exists:
+        home.write(DAY, "For all.\n")
+
+    written = {word: write(agent, DAY, word, project=project) for word, project in projects.items()}
+
+    for word, project in projects.items():
+        assert agent.paths("quokka wombat", project=project) == [written[word]["path"]]
+        assert written[word]["path"] in str(written[word]["notices"])
+    assert stored(home, DAY) == "For all.\n" if exists else not (home.notes / DAY).exists()
+
+
+def test_no_project_takes_over_the_shared_page_of_a_day(home, agent):
+    marked = f"---\nproject: {home.project}\n---\nours"
+    assert "every project" in agent.refusal("memory_write", path=DAY, content=marked)
+
+    replacing = {"path": DAY, "mode": "replace", "version": write(agent, DAY)["version"]}
+    assert "Leave out `project`" in agent.refusal("memory_write", content="x", project=str(home.project), **replacing)
+
+
+@pytest.mark.parametrize("arguments", [{}, {"mode": "append"}, {"path": "digest/b.md", "supersedes": "digest/a.md"}])
+def test_another_projects_note_is_neither_changed_nor_quoted(home, agent, arguments):
+    blog = home.add_project("blog")
+    write(agent, content="quokka", project=str(blog))
+    before = home.snapshot()
+
+    refusal = agent.refusal("memory_write", **{"path": "digest/a.md", "content": "x"} | arguments)
+
+    assert f"project={blog}" in refusal
+    assert "quokka" not in refusal
+    assert home.snapshot() == before
+
+
+@pytest.mark.parametrize("mode", ["append", "replace"])
+@pytest.mark.parametrize("line", ["project: shop", "Project:", "project: /elsewhere"])
+def test_a_header_in_the_content_never_changes_a_notes_project(home, agent, mode, line):
+    version = write(agent, content="quokka", project=str(home.project))["version"]
+
+    written = write(agent, content=f"---\n{line}\n---\nquokka again", mode=mode, version=version)
+
+    assert "keeps its mark" in str(written["notices"])
+    assert agent.paths("quokka") == ["digest/a.md"]
+    assert agent.paths("quokka", project=str(home.add_project("blog"))) == []
+
+
+@pytest.mark.parametrize("page", ["first\n", "---\nname: day\n---\nfirst\n", "---\nfirst\nTodo: more\n"])
+@pytest.mark.parametrize("ending", ["\n---\nnext", ""])
+def test_appended_prose_between_rules_stays_searchable(home, agent, page, ending):
+    home.write(DAY, page)
+
+    write(agent, DAY, f"---\nDecision: we picked quokka{ending}")
+
+    assert agent.paths("quokka") == agent.paths("first") == [DAY]
+
+
+def test_an_appended_header_with_a_known_key_is_merged(home, agent):
+    write(agent, DAY, "first")
+    write(agent, DAY, "---\nkind: notable\n---\nnext")
+
+    assert stored(home, DAY) == "---\nupdated: DAY\nkind: notable\n---\n\nfirst\n\nnext\n"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"supersedes": "old", "project": "."},
+        {"supersedes": "old", "scope": "private"},
+        {"supersedes": "old", "content": "---\nvisibility: private\n---\nx"},
+        {"path": "digest/old.md", "mode": "append", "scope": "private"},
+        {"path": "digest/old.md", "mode": "append", "content": "---\nvisibility: private\n---\nx"},
+    ],
+)
+def test_a_narrower_write_cannot_hide_a_shared_note(home, agent, arguments):
+    home.write("digest/old.md", "quokka")
+    before = home.snapshot()
+
+    refusal = agent.refusal("memory_write", **{"path": "digest/a.md", "content": "x"} | arguments)
+
+    assert "more widely visible" in refusal or "would hide" in refusal
+    assert home.snapshot() == before
+
+
+def test_replacing_a_superseded_note_says_how_to_make_it_show(home, agent):
+    write(agent, "digest/old.md", project=str(home.project))
+    write(agent, supersedes="old", project=str(home.project))
+
+    assert "status: active" in str(replace(agent, "digest/old.md", "quokka")["notices"])
+    assert "notices" not in replace(agent, "digest/old.md", "---\nstatus: active\n---\nquokka")
+    assert agent.paths("quokka") == ["digest/old.md"]
+
+
+def test_a_line_longer_than_a_reply_is_read_in_parts_that_join_up(home, agent):
+    text = "first\n" + "\x1b" * 5000 + 'a "word" 茶 ' * 4000 + "\nlast\n"
+    home.write("digest/a.md", text)
+
+    pages = [agent.call("memory_read", path="a")]
+    while place := re.findall(r"(start|offset)=(\d+)", str(pages[-1].get("notices"))):
+        pages.append(agent.call("memory_read", path="a", **{name: int(value) for name, value in place}))
+
+    assert "".join(page["text"] for page in pages) == text
+    assert "6 characters" in agent.refusal("memory_read", path="a", offset=6)

@@ -38,8 +38,9 @@ def test_templates_complete_and_read(home, agent):
         assert "cart" in text_of(agent, prefix + value).lower()
 
 
-def test_a_long_file_says_where_it_goes_on(home, agent):
-    text = "".join(f"Line {number}\n" for number in range(5000))
+@pytest.mark.parametrize("ending", ["\n", " "])
+def test_a_long_file_says_where_it_goes_on(home, agent, ending):
+    text = "".join(f"Line {number}{ending}" for number in range(5000))
     home.write("digest/long.md", text)
     parts, uri = [], "memory://notes/digest/long.md"
     while uri:
@@ -86,3 +87,11 @@ def test_a_modern_client_hears_of_changes(home, agent):
             return await anext(events)
 
     assert agent.portal.start_task_soon(next_event).result(30).uri == uri
+
+
+@pytest.mark.parametrize("name", ["start", "offset"])
+def test_a_place_that_is_no_usable_number_is_refused(home, agent, name):
+    home.write("digest/a.md", "a")
+    with pytest.raises(MCPError, match="digits") as refusal:
+        text_of(agent, f"memory://notes/digest/a.md?{name}={'9' * 5000}")
+    assert refusal.value.code == types.INVALID_PARAMS

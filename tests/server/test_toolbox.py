@@ -108,3 +108,20 @@ def test_paging_reaches_every_fact_once(home, agent):
     while (page := agent.call("memory-find", limit=200, offset=len(ids)))["entries"]:
         ids += [entry["id"] for entry in page["entries"]]
     assert len(ids) == len(set(ids)) == page["total"] == 500
+
+
+def test_long_links_fit_in_a_reply(home, agent):
+    home.write("digest/a.md", "".join(f"[[{'x' * 190}{number}]] {'y' * 200}\n" for number in range(60)))
+    for number in range(30):
+        home.write(f"digest/{'b' * 100}{number}.md", "[[a]]")
+    result = agent.request("call_tool", "memory_read", {"path": "a"})
+    assert len(result.content[0].text) < 24_000
+    assert "of 60 links" in str(result.structured_content["notices"])
+
+
+def test_long_similar_facts_fit_in_a_reply(agent):
+    for number in range(4):
+        reply = agent.remember(f"{number} " + 'Quote "a" "b" "c" \\\\\\\\\\\\ paths.\n' * 115, type="rules")
+    assert len(reply["similar"]) == 3
+    assert len(json.dumps(reply, ensure_ascii=False)) < 24_000
+    assert "memory-find" in str(reply["notices"])

@@ -4,15 +4,18 @@ from dsh_memory_mcp import files
 from dsh_memory_mcp.errors import Invalid
 from dsh_memory_mcp.jobs import dream
 from dsh_memory_mcp.memory import Memory
-from dsh_memory_mcp.notes import links, note, workspace
+from dsh_memory_mcp.notes import day_pages, links, note, workspace
 
 
-def needs_mark(memory: Memory, path: str, content: str) -> bool:
+def needs_mark(memory: Memory, path: str, content: str, mode: str | None = None) -> bool:
     """Whether a note that the agent did not mark must be marked. Refuses to add project material to a shared one."""
     sources = dream.project_sources(memory)
     if not sources:
         return False
-    old = files.read(memory.workspace / workspace.writable(memory.workspace, path))
+    path = workspace.writable(memory.workspace, path)
+    # What is added to a day's page is judged like a new note: if marked, it goes to the project's own page.
+    adds_to_day = day_pages.day_of(path) and (mode or "").strip().lower() != "replace"
+    old = None if adds_to_day else files.read(memory.workspace / path)
     known = links.targets((old or b"").decode(errors="replace"))
     cited = [target for target in links.targets(content) if target not in known]
     draws_on_project = any(links.resolve(target, sources) for target in cited)

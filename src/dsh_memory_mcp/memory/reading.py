@@ -3,10 +3,11 @@
 import hashlib
 import json
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 
 from dsh_memory_mcp import files
-from dsh_memory_mcp.errors import Invalid
+from dsh_memory_mcp.errors import Invalid, Problem
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.notes import note, workspace
 
@@ -20,36 +21,59 @@ class Lines:
     end: int
     total: int
     version: str  # of the whole file
+    cut_at: int | None = None  # the offset at which line `end` goes on, if it did not fit
 
 
-def read_lines(memory: Memory, file: Path, start: int = 1, end: int | None = None, budget: int = BUDGET) -> Lines:
-    """Streamed, since a dialog may have any size."""
+def read_lines(
+    memory: Memory, file: Path, start: int = 1, end: int | None = None, budget: int = BUDGET, offset: int = 0
+) -> Lines:
+    """Streamed, since a dialog may have any size. `offset` skips so many characters of the first line."""
     if start < 1 or (end is not None and end < start):
         raise Invalid(f"Lines {start} to {end} are no range. Lines count from 1, and end is not before start.")
     digest, taken, total = hashlib.sha256(), list[str](), 0
+    cut_at, skipped = None, list[Problem]()
     with files.reporting("read", file), file.open("rb") as lines:
         for total, raw in enumerate(lines, 1):
             digest.update(raw)
             if total != start + len(taken) or total > (end or total):
                 continue
-            line = _decoded(memory, file, total, raw)
-            size = len(json.dumps(line, ensure_ascii=False)) - 2  # as a reply will spell it
+            line = _decoded(file, total, raw, skipped)
+            if offset and not taken:
+                if offset >= len(line):
+                    raise Invalid(f"Line {total} has {len(line)} characters. Give an offset below that.")
+                line = line[offset:]
+            size = _size(line)
             if size > budget and not taken:
-                memory.notify(f"Line {total} is too long to return whole. memory_search finds any part of it.")
-                line, size = line[: budget * len(line) // size // 2], budget
+                line, size = head(line, budget), budget
+                cut_at = offset + len(line)
+                memory.notify(f"Line {total} is cut. memory_read goes on with start={total}, offset={cut_at}.")
             if size <= budget:
                 taken.append(line)
                 budget -= size
     if start > max(total, 1):
         raise Invalid(f"{file.name} has {total} lines, so line {start} does not exist.")
-    return Lines("".join(taken), start, start + len(taken) - 1, total, digest.hexdigest()[: note.VERSION_LENGTH])
+    memory.report(skipped)
+    version = digest.hexdigest()[: note.VERSION_LENGTH]
+    return Lines("".join(taken), start, start + len(taken) - 1, total, version, cut_at)
 
 
-def _decoded(memory: Memory, file: Path, number: int, raw: bytes) -> str:
+def head(text: str, budget: int) -> str:
+    """As much of the text as takes `budget` characters of a reply."""
+    if _size(text[: budget + 1]) <= budget:
+        return text
+    return text[: sum(used <= budget for used in accumulate(map(_size, text[:budget])))]
+
+
+def _size(text: str) -> int:
+    """As a reply will spell it: JSON takes up to six characters for one."""
+    return len(json.dumps(text, ensure_ascii=False)) - 2
+
+
+def _decoded(file: Path, number: int, raw: bytes, skipped: list[Problem]) -> str:
     try:
         return files.decode(raw)
     except Invalid as error:
         if workspace.is_note(file.name):
             raise Invalid(f"{file} is {error}.") from None
-        memory.notify(f"{file.name}:{number}: line skipped: {error}")
+        skipped.append(Problem(file.name, number, f"line skipped: {error}"))
         return "\n"

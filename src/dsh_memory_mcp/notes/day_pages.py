@@ -36,6 +36,12 @@ def path_of(day: str, project: str | None) -> str:
     return f"daily/{day}/{name or 'project'}-{digest}.md"
 
 
+def day_of(path: str) -> str | None:
+    """The day, if this is the page of it that every project sees."""
+    match = re.fullmatch(r"daily/([0-9]{4}-[0-9]{2}-[0-9]{2})\.md", path)
+    return match[1] if match else None
+
+
 def add(root: Path, day: str, project: str | None, session: str, new: list[Excerpt]) -> None:
     path = path_of(day, project)
 

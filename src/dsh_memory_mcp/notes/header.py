@@ -9,6 +9,9 @@ from dsh_memory_mcp.errors import Invalid
 MAX_BYTES = 64 * 1024
 _MAX_DEPTH = 20
 _KEY_LINE = re.compile(r"""["']?(\w[\w .-]{0,99}?)["']?[ \t]*:(.*)""", re.DOTALL)
+_KNOWN_KEYS = frozenset(
+    ("name", "title", "description", "updated", "date", "kind", "project", "visibility", "status", "supersedes")
+)
 _NOT_IN_YAML = re.compile(r"[\x7f-\x9f\ufffe\uffff]")
 _NEEDS_QUOTES = re.compile(r"""^[-?:,\[\]{}#&*!|>'"%@`]|: | #|:$|^(?:true|false|yes|no|null|~|)$""", re.IGNORECASE)
 
@@ -78,6 +81,13 @@ def is_unclosed(body: str) -> bool:
     """Whether text in which `split` found no header begins like one."""
     opening = re.match(r"\s*+---[ \t]*\r?\n", body)
     return bool(opening and _KEY_LINE.match(body, opening.end(), opening.end() + 200))
+
+
+def opens_with_known_key(text: str) -> bool:
+    """Whether the header that text begins with, closed or not, has a key that means something to us."""
+    head, _, _ = split(text)
+    lines = head.lines if head else text.lstrip().split("\n", 2)[1:2] if is_unclosed(text) else ()
+    return any(match[1].lower() in _KNOWN_KEYS for match in map(_KEY_LINE.match, lines) if match)
 
 
 def _read_yaml(text: str) -> dict[str, str]:

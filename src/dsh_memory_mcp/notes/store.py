@@ -6,12 +6,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from dsh_memory_mcp import files, history
+from dsh_memory_mcp import files, history, home
 from dsh_memory_mcp.errors import Conflict, Invalid
 from dsh_memory_mcp.notes import excerpts, header, note
 from dsh_memory_mcp.notes.header import Header
 
 _QUOTED_IN_REFUSAL = 16_000
+
+# Sees the note as it would be written, and raises to leave it as it is.
+Check = Callable[[bytes], None]
 
 
 @dataclass(frozen=True)
@@ -19,11 +22,13 @@ class NoteStore:
     root: Path
     client: str
 
-    def append(self, path: str, content: str, values: dict[str, str]) -> bytes:
+    def append(self, path: str, content: str, values: dict[str, str], check: Check | None = None) -> bytes:
         """Add to the end of a note, or create it. History keeps the note only if its header loses a value."""
-        return self._edit(path, lambda old: _appended(old, content, values), "append", worth_keeping=_loses_a_value)
+        return self._edit(path, lambda old: _appended(old, content, values), "append", _loses_a_value, check)
 
-    def replace(self, path: str, content: str, values: dict[str, str], version: str | None) -> bytes:
+    def replace(
+        self, path: str, content: str, values: dict[str, str], version: str | None, check: Check | None = None
+    ) -> bytes:
         """Replace the body of a note whose `version` the caller has seen, or create it."""
 
         def change(old: bytes | None) -> bytes:
@@ -31,7 +36,7 @@ class NoteStore:
                 raise _stale(path, old, version)
             return _replaced(old, content, values)
 
-        return self._edit(path, change, keep_as="replace")
+        return self._edit(path, change, keep_as="replace", check=check)
 
     def set_values(self, path: str, values: dict[str, str], action: str) -> None:
         def change(old: bytes | None) -> bytes:
@@ -69,6 +74,7 @@ class NoteStore:
         change: Callable[[bytes | None], bytes],
         keep_as: str,
         worth_keeping: Callable[[bytes, bytes], bool] = operator.ne,
+        check: Check | None = None,
     ) -> bytes:
         file = files.confine(self.root, self.root / path)
 
@@ -78,6 +84,8 @@ class NoteStore:
                 raise Invalid(
                     f"{path} would pass the limit of 4 MiB; nothing was written. Split it into several notes."
                 )
+            if check:
+                check(new)
             if old is not None and worth_keeping(old, new):
                 history.keep("note", path, file, old, keep_as, self.client)
             return new
@@ -116,13 +124,18 @@ class _Page:
         """The body as it should stand under a header."""
         return self.body if self.has_header else self.newline + self.body
 
-    def take(self, content: str, values: dict[str, str]) -> tuple[Header, str]:
+    def take(self, content: str, values: dict[str, str], continues: bool = False) -> tuple[Header, str]:
         """Our header with the content's own and then `values` laid over it, and the rest of the content."""
         if self.newline != "\n":
             content = content.replace("\r\n", "\n").replace("\n", self.newline)
-        own, body, _ = header.split(content.removeprefix("\ufeff"))
-        if own is None and header.is_unclosed(body):
-            raise Invalid("The content's header is never closed; nothing was written. End it with a line of ---.")
+        own, body = None, content.removeprefix("\ufeff")
+        # In the middle of a note, `Decision: …` between two rules is prose.
+        if not continues or header.opens_with_known_key(body):
+            own, body, _ = header.split(body)
+            if own is None and header.is_unclosed(body):
+                raise Invalid("The content's header is never closed; nothing was written. End it with a line of ---.")
+        if own and home.project_mark(self.header.read()[0].get("project")):
+            own = own.without("project")
         merged = _within_limit(self.header.merged(_within_limit(own or Header())).with_values(values, self.newline))
         return merged.without("kind") if values.get("kind") == "normal" else merged, body.strip("\r\n") + self.newline
 
@@ -139,15 +152,16 @@ def _within_limit(head: Header) -> Header:
 
 def _appended(old: bytes | None, content: str, values: dict[str, str]) -> bytes:
     page = _Page.of(old)
-    head, addition = page.take(content, values)
+    head, addition = page.take(content, values, continues=page.has_header or bool(page.body.strip()))
     if not page.body.strip():
         return page.render(head, page.newline + addition)
     gap = page.newline * (1 if page.body.endswith("\n") else 2)
     only_dated = len(head.lines) == 1
-    if not page.has_header and only_dated:  # a page written by hand stays as its author laid it out
+    # A page written by hand stays as its author laid it out, unless a new rule would turn its top into a header.
+    if not page.has_header and only_dated and header.split(page.body + gap + addition)[0] is None:
         return page.render(None, page.body + gap + addition)
     if not page.has_header and header.is_unclosed(page.body):
-        raise Invalid("The note's header is never closed; nothing was written. End it with ---, or send content only.")
+        raise Invalid("The note's header is never closed; nothing was written. End it with a line of --- first.")
     return page.render(head, page.spaced_body + gap + addition)
 
 

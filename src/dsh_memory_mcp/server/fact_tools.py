@@ -8,12 +8,15 @@ from pydantic import Field
 from dsh_memory_mcp import clock
 from dsh_memory_mcp.facts.record import DOMAINS, LAYERS, MAX_ENTRY, TYPES
 from dsh_memory_mcp.jobs import team
-from dsh_memory_mcp.memory import Memory, brief, erasure, facts, search
+from dsh_memory_mcp.memory import Memory, brief, erasure, facts, reading, search
 from dsh_memory_mcp.search.view import StoredFact
 from dsh_memory_mcp.server.toolbox import ADDS, CHANGES, READS, fitting, one_of, tool
 
 Type = Annotated[str | None, one_of(*TYPES)]
 Layer = Annotated[str | None, one_of(*LAYERS)]
+
+# Characters of a reply. An entry and three similar ones fit in one together.
+_ECHOED, _SIMILAR = 9000, 3000
 
 
 @dataclass
@@ -111,13 +114,14 @@ def remember(
     similar = [
         Similar(
             each.fact.id,
-            _clipped(memory, each.fact.entry),
+            _shortened(memory, each.fact.entry, _SIMILAR),
             each.fact.layer,
             clock.day(each.fact.created_at, memory.zone),
         )
         for each in done.similar
     ]
-    return Remembered(True, done.duplicate, done.fact.id, done.fact.type, done.fact.entry, *paths, similar)
+    echoed = _shortened(memory, done.fact.entry, _ECHOED)
+    return Remembered(True, done.duplicate, done.fact.id, done.fact.type, echoed, *paths, similar)
 
 
 @tool(READS)
@@ -214,6 +218,13 @@ def _entry(memory: Memory, stored: StoredFact, file: str) -> Entry:
         fact.id, file, fact.type, fact.domain, scope, fact.layer, entry, entry_point, references, fact.created_at,
         cues or None, stored.score,
     )  # fmt: skip
+
+
+def _shortened(memory: Memory, entry: str, budget: int) -> str:
+    if (shown := reading.head(entry, budget)) == entry:
+        return entry
+    memory.notify("An entry that ends in … is cut in this reply only. memory-find returns it by its id.")
+    return shown + "…"
 
 
 def _clipped(memory: Memory, text: str) -> str:

@@ -84,17 +84,21 @@ def memory_write(
     daily/YYYY-MM-DD.md (appended). supersedes: an outdated note's path. project keeps a new note to that project."""
     return notes.write(
         memory, path, content, name=name, description=description, kind=kind, mode=mode, version=version,
-        supersedes=supersedes, for_project=bool(project) or dream_guard.needs_mark(memory, path, content),
+        supersedes=supersedes, for_project=bool(project) or dream_guard.needs_mark(memory, path, content, mode),
         private=choose("scope", scope, ("team", "private")) == "private" if scope else None,
     )  # fmt: skip
 
 
 @tool(READS)
 def memory_read(
-    memory: Memory, path: str, start: Annotated[int, Field(ge=1)] | None = None, end: int | None = None
+    memory: Memory,
+    path: str,
+    start: Annotated[int, Field(ge=1)] | None = None,
+    end: int | None = None,
+    offset: Annotated[int, Field(ge=0)] = 0,
 ) -> notes.Reading:
-    """Read a note or dialog file by path or wikilink name, or its lines start to end."""
-    return notes.read(memory, path, start, end)
+    """Read a note or dialog file by path or wikilink name, or its lines start to end. offset: characters to skip."""
+    return notes.read(memory, path, start, end, offset=offset)
 
 
 @tool(ADDS)

@@ -19,6 +19,7 @@ BRIEF, STATUS = "memory://brief", "memory://status"
 _NOTES, _FACTS = "memory://notes/", "memory://facts/"
 _MARKDOWN, _JSONL = "text/markdown", "application/jsonl"
 _PAGE_SIZE, _PAGE_CHARACTERS = 100, 20_000
+_MAX_DIGITS = 12
 
 TEMPLATES = [
     types.ResourceTemplate(
@@ -56,13 +57,12 @@ def read(memory: Memory, uri: str) -> types.ReadResourceResult:
     if address == STATUS:
         report = status.overview(memory) | {"dreamPending": schedule.is_pending(memory), "notices": memory.notices}
         return _result(uri, "application/json", json.dumps(report, ensure_ascii=False, indent=2))
-    start = parse_qs(query).get("start", ["1"])[0]
-    lines = reading.read_lines(memory, _file(memory, unquote(address)), int(start) if start.isdecimal() else 1)
+    start, offset = _number(query, "start", 1), _number(query, "offset", 0)
+    lines = reading.read_lines(memory, _file(memory, unquote(address)), start, offset=offset)
     result = _result(uri, _media_type(address), lines.text)
-    if lines.end < lines.total:
-        rest = (
-            f"This is lines {lines.start}-{lines.end} of {lines.total}. The rest is at {address}?start={lines.end + 1}"
-        )
+    if lines.cut_at or lines.end < lines.total:
+        place = f"start={lines.end}&offset={lines.cut_at}" if lines.cut_at else f"start={lines.end + 1}"
+        rest = f"This is lines {lines.start}-{lines.end} of {lines.total}. The rest is at {address}?{place}"
         result.contents.append(types.TextResourceContents(uri=uri, mime_type="text/plain", text=rest))
     return result
 
@@ -88,6 +88,13 @@ def signatures(memory: Memory) -> dict[str, str]:
     }
     of_facts = [pair for pair in found.items() if pair[0].startswith(_FACTS) or memory.settings.brief_enabled]
     return found | {BRIEF: str(hash(frozenset(of_facts))), STATUS: str(hash(frozenset(found.items())))}
+
+
+def _number(query: str, name: str, default: int) -> int:
+    value = parse_qs(query).get(name, [str(default)])[0]
+    if not value.isdecimal() or len(value) > _MAX_DIGITS:
+        raise Invalid(f"{name} must be a number of up to {_MAX_DIGITS} digits. Without it, reading starts at the top.")
+    return int(value)
 
 
 def _names(memory: Memory) -> dict[str, str]:
