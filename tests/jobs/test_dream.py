@@ -90,5 +90,39 @@ def test_notes_drawn_from_a_projects_dialog_stay_in_it_even_if_the_agent_forgets
     assert blog.paths("awake") == ["digest/wiki/later.md"]
 
 
+@pytest.mark.parametrize("exists", [False, True])
+def test_a_dream_neither_marks_the_shared_day_page_nor_leaks_into_it(home, agent, exists):
+    if exists:
+        home.write("daily/2026-03-05.md", "For all.")
+    agent.call("memory_capture", user="The heron launch is in May.")
+    agent.call("memory_dream")
+
+    written = agent.call("memory_write", path="daily/2026-03-05.md", content="Heron is in May.")
+
+    assert written["path"].startswith("daily/2026-03-05/shop-")
+    assert agent.search("heron", project=str(home.add_project("blog"))) == []
+
+
+@pytest.mark.parametrize("row", [turn("a" + "\x1b" * 1990), turn("a", name="\x1b" * 20_000)], ids=["text", "name"])
+def test_no_turn_is_too_large_for_a_dream(home, agent, row):
+    home.write_rows("session/dialog/s.jsonl", [row, turn("After it.")])
+
+    assert material(agent).endswith("user: After it.\n")
+    agent.call("memory_dream", done=True)
+    assert material(agent) == ""
+
+
+@pytest.mark.parametrize(
+    "damaged", ['{"offers":[1]}', '{"offers":[{}]}', '{"seen":[],"offers":null}', '{"seen":{"":1}}', '{"finished":3}']
+)
+def test_damaged_progress_is_named_and_mended(home, agent, damaged):
+    agent.call("memory_capture", user="Carts live in Valkey.")
+    home.write("metadata/dream-progress.json", damaged)
+
+    assert "dream-progress.json" in str(agent.call("memory_dream")["notices"])
+    assert "notices" not in agent.call("memory_dream", done=True)
+    assert material(agent) == ""
+
+
 def where(written):
     return {"path": written["path"], "version": written["version"]}

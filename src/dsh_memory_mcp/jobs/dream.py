@@ -1,6 +1,7 @@
 """The dream: hand an agent what is new, and count the run only when it says that it has finished."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from dsh_memory_mcp import clock, files
@@ -88,7 +89,8 @@ def is_due(memory: Memory) -> bool:
     if not (memory.settings.dream_enabled and memory.mark):
         return False
     runs = files.read_object(schedule.metadata(memory, "dream-task.json")).get("runs")
-    queued = [run for run in runs or [] if isinstance(run, dict) and run.get("status") == "skipped"]
+    runs = runs if isinstance(runs, list) else []
+    queued = [run for run in runs if isinstance(run, dict) and run.get("status") == "skipped"]
     due = clock.parse(queued[-1].get("at"), memory.zone) if queued else None
     finished = _progress(memory)["finished"].get(memory.mark, 0)
     if due is None or finished >= due:
@@ -116,7 +118,37 @@ def _is_ours(memory: Memory, offer: Json) -> bool:
 
 def _progress(memory: Memory) -> Json:
     stored = files.read_object(schedule.metadata(memory, "dream-progress.json"))
-    return {"formatVersion": FORMAT_VERSION, "seen": {}, "offers": [], "finished": {}} | stored
+    blank: Json = {"formatVersion": FORMAT_VERSION, "seen": {}, "offers": [], "finished": {}}
+    progress = blank | stored
+    sound = {
+        "seen": _is_seen(progress["seen"]),
+        "offers": isinstance(progress["offers"], list) and all(map(_is_offer, progress["offers"])),
+        "finished": _is_map(progress["finished"], _is_time),
+    }
+    for key in (key for key in sound if not sound[key]):
+        memory.notify(f"`{key}` in dream-progress.json is damaged and starts afresh, so a dream may repeat material.")
+        progress[key] = blank[key]
+    return progress
+
+
+def _is_offer(value: object) -> bool:
+    return isinstance(value, dict) and _is_seen(value.get("shown")) and _is_time(value.get("at", 0))
+
+
+def _is_seen(value: object) -> bool:
+    return _is_map(value, lambda paths: _is_map(paths, _is_digests))
+
+
+def _is_digests(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(each, str) for each in value)
+
+
+def _is_time(value: object) -> bool:
+    return isinstance(value, int) and value >= 0
+
+
+def _is_map(value: object, is_sound: Callable[[object], bool]) -> bool:
+    return isinstance(value, dict) and all(map(is_sound, value.values()))
 
 
 def _save(memory: Memory, progress: Json) -> None:

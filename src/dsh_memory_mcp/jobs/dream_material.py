@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from dsh_memory_mcp import clock, files
 from dsh_memory_mcp.dialog import store as dialog_store
 from dsh_memory_mcp.errors import Failure
-from dsh_memory_mcp.memory import Memory, notes
+from dsh_memory_mcp.memory import Memory, notes, reading
 from dsh_memory_mcp.notes import note
 from dsh_memory_mcp.search.lookup import File
 from dsh_memory_mcp.search.view import Filter
@@ -16,6 +16,7 @@ UNMARKED = ""
 BUDGET = 11_000
 _MAX_FROM_USER = 2000
 _MAX_REPLY = 600
+_MAX_PIECE = BUDGET // 2  # one that could never fit would block every dream
 _COST_OF_A_SOURCE = 200
 
 # By owner (a project's mark, or UNMARKED) and path: the digests of the lines that dreams have seen.
@@ -56,14 +57,16 @@ def gather(memory: Memory, seen: Seen, since: int = 0) -> Material:
         for piece in _pieces(memory, file):
             if piece.owner not in known or piece.digest in known[piece.owner] or piece.at < since:
                 continue
-            room -= len(files.json_line(piece.text).decode()) + (0 if piece.owner in sources else _COST_OF_A_SOURCE)
+            if (text := reading.head(piece.text, _MAX_PIECE)) != piece.text:
+                text += "… [memory_read returns the rest]"
+            room -= len(files.json_line(text).decode()) + (0 if piece.owner in sources else _COST_OF_A_SOURCE)
             if room < 0:
                 material.more = True
                 return material
             if piece.owner not in sources:
                 sources[piece.owner] = Source(file.path, piece.owner or None, clock.day(piece.at, memory.zone))
                 material.sources.append(sources[piece.owner])
-            sources[piece.owner].text += piece.text + "\n"
+            sources[piece.owner].text += text + "\n"
             material.shown.setdefault(piece.owner, {}).setdefault(file.path, []).append(piece.digest)
     return material
 
