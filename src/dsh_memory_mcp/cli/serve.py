@@ -1,5 +1,6 @@
 """`dsh-memory-mcp`: start the server."""
 
+import gc
 from pathlib import Path
 
 import anyio
@@ -34,6 +35,7 @@ def serve(transport: str, host: str | None, port: int | None, allow_host: tuple[
     """
     if transport == "stdio" and (host or port is not None or allow_host):
         raise click.UsageError("--host, --port and --allow-host need --transport http or sse.")
+    gc.freeze()  # the SDK's types live for ever, and each full collection would spend 60 ms on them
     with failing_cleanly():
         try:
             root = home.project_of(project) if project else None
