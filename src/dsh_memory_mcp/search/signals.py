@@ -25,7 +25,7 @@ _SMALL_TALK = 4  # a turn of fewer tokens
 
 # What it takes to fit, on the scale of closeness. Coverage is the share of the query's weight that a text holds.
 _WORDS_AS_EVIDENCE = 0.3
-_COVERAGE_ALONE = 0.45
+_COVERAGE_ALONE = 0.4  # one rare word of two, where the store lacks the other
 _FLOOR_OF_ONE, _FLOOR_GROWTH, _HIGHEST_FLOOR = 0.19, 0.045, 0.34
 _HIGHER_WITH_CUES = 0.04  # cues bring a fact closer to any question on its subject
 _FLOOR_OF_THE_REST, _SHARE_OF_BEST = 0.24, 0.25
