@@ -102,3 +102,13 @@ def test_a_bad_line_or_a_missing_file_in_a_pack_is_named(home):
     (pack / "roots/00/2026-08-16.lessons.remember.jsonl").write_text("{oops\n")
     missing, bad = home.report("collections", "import", pack, "--map", "/srv/demo/shop-api=.")["notices"]
     assert "is missing" in missing and ":1: line skipped" in bad
+
+
+def test_a_rule_and_a_lesson_with_one_text_both_survive_a_pack(home, agent, tmp_path):
+    for fact_type in ("rules", "lessons"):
+        agent.remember("Never push on Friday.", type=fact_type)
+    home.report("collections", "export", "--out", tmp_path / "packs")
+    for path in home.facts.glob("*.remember.*"):
+        path.unlink()
+    home.report("collections", "import", *(tmp_path / "packs").iterdir())
+    assert sorted(entry["type"] for entry in agent.call("memory-find")["entries"]) == ["lessons", "rules"]

@@ -83,3 +83,9 @@ def test_export_overwrites_only_an_earlier_export(home):
     precious = home.write(home.project / "package.json", "{}")
     assert home.cli("global", "export", precious).exit_code == 1 and precious.read_text() == "{}"
     assert home.report("global", "export", home.project) == home.report("global", "export", home.project)
+
+
+def test_a_text_that_is_already_global_is_skipped_whatever_its_type(home, agent):
+    for fact_type in ("rules", "lessons"):
+        home.report("global", "add", "Never force-push to a shared branch.", "--type", fact_type)
+    assert agent.call("memory-find", layer="global")["total"] == 1

@@ -56,18 +56,23 @@ def draft(
 
 
 def remember(memory: Memory, fact: Fact, *, allow_global: bool = False) -> Remembered:
-    """Store a draft, unless its layer already holds the same text with the same type."""
+    """Store a draft, unless it is an exact repeat."""
     if fact.layer == "global" and not allow_global:
         raise Invalid("layer cannot be 'global' here; nothing was written. Use user or project, or `lmemory global`.")
     store = memory.fact_store(_folder_for(memory, fact.layer))
     alike = likeness.similar(memory, fact)
     with files.write_lock():
-        same = memory.ask(lookup.facts, Filter(entry=fact.entry, type=fact.type, layer=fact.layer), facts=True)
+        same = memory.ask(lookup.facts, repeats_of(fact), facts=True)
         if not same:
             return Remembered(fact, store.add([fact])[0], False, alike)
     if fact.cues and not same[0].fact.cues:
         memory.notify(f"The fact is already stored, without cues. Add them with memory-update on {same[0].fact.id}.")
     return Remembered(same[0].fact, same[0].file, True, [each for each in alike if each.fact != same[0].fact])
+
+
+def repeats_of(fact: Fact) -> Filter:
+    """The same text in the same layer. A rule never repeats a lesson, but the global layer holds each text once."""
+    return Filter(entry=fact.entry, layer=fact.layer, type=None if fact.layer == "global" else fact.type)
 
 
 def masked(memory: Memory, fact: Fact) -> Fact:

@@ -111,7 +111,7 @@ def adopt(
 
 
 def _identities(fact: Fact) -> tuple[object, ...]:
-    return fact.id, (fact.layer, fact.entry)
+    return fact.id, facts.repeats_of(fact)
 
 
 def _from_row(memory: Memory, row: object) -> Fact:
