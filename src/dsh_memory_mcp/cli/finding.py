@@ -16,6 +16,19 @@ from dsh_memory_mcp.search.view import StoredFact
 _TYPE = click.Choice(TYPES, case_sensitive=False)
 
 
+def fact_fields(command: Command) -> Command:
+    options = [
+        click.option("--cues", help="When it will be needed, in other words; separate phrases with ';'."),
+        click.option("--domain", help=f"One of: {', '.join(DOMAINS)}."),
+        click.option("--scope", help="The module that it affects."),
+        click.option("--entry-point", metavar="PATH"),
+        click.option("--references", metavar="PATH"),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
 def _period(command: Command) -> Command:
     since = click.option("--since", metavar="DATE", help="YYYY-MM-DD, or a phrase such as 'last week'.")
     return since(click.option("--until", metavar="DATE", help="The last day that counts.")(command))
@@ -30,11 +43,7 @@ def _period(command: Command) -> Command:
     required=True,
     help="Project facts get committed.",
 )
-@click.option("--cues", help="When it will be needed, in other words; separate phrases with ';'.")
-@click.option("--domain", help=f"One of: {', '.join(DOMAINS)}.")
-@click.option("--scope", help="The module that it affects.")
-@click.option("--entry-point", metavar="PATH")
-@click.option("--references", metavar="PATH")
+@fact_fields
 @reports
 def remember(memory: Memory, entry: str, type: str, layer: str, **fields: str | None) -> Report:
     """Store a rule or a lesson."""
@@ -51,11 +60,7 @@ def remember(memory: Memory, entry: str, type: str, layer: str, **fields: str | 
 @click.command()
 @click.argument("fact_id", metavar="ID")
 @click.argument("entry", required=False)
-@click.option("--cues", help="When it will be needed, in other words; separate phrases with ';'.")
-@click.option("--domain", help=f"One of: {', '.join(DOMAINS)}.")
-@click.option("--scope", help="The module that it affects.")
-@click.option("--entry-point", metavar="PATH")
-@click.option("--references", metavar="PATH")
+@fact_fields
 @reports
 def update(memory: Memory, fact_id: str, **fields: str | None) -> Report:
     """Change a fact's text or other fields. The earlier version stays in history."""

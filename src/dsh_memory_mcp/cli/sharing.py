@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from dsh_memory_mcp.cli.console import Command, Report, progress_bars, reports
-from dsh_memory_mcp.cli.finding import fact_data, fact_line
+from dsh_memory_mcp.cli.console import Report, progress_bars, reports
+from dsh_memory_mcp.cli.finding import fact_data, fact_fields, fact_line
 from dsh_memory_mcp.cli.model_jobs import review_options, review_report, skipped_lines
 from dsh_memory_mcp.facts import exports
 from dsh_memory_mcp.facts.record import TYPES
@@ -23,12 +23,6 @@ class _ListsByDefault(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         bare = not args or (args[0].startswith("-") and args[0] not in ctx.help_option_names)
         return super().parse_args(ctx, ["list", *args] if bare else args)
-
-
-def _fact_fields(command: Command) -> Command:
-    for name in ("--references", "--entry-point", "--cues", "--scope", "--domain"):
-        command = click.option(name)(command)
-    return command
 
 
 @click.group("global", cls=_ListsByDefault)
@@ -48,7 +42,7 @@ def list_global(memory: Memory) -> Report:
 @global_group.command("add")
 @click.argument("entry")
 @click.option("--type", type=click.Choice(TYPES, case_sensitive=False), default="rules", show_default=True)
-@_fact_fields
+@fact_fields
 @reports
 def add_global(memory: Memory, **fields: Any) -> Report:
     """Store a global fact of 20 to 300 characters."""
@@ -60,7 +54,7 @@ def add_global(memory: Memory, **fields: Any) -> Report:
 @global_group.command("update")
 @click.argument("fact_id", metavar="ID")
 @click.argument("entry", required=False)
-@_fact_fields
+@fact_fields
 @reports
 def update_global(memory: Memory, fact_id: str, **fields: str | None) -> Report:
     """Correct a global fact."""
