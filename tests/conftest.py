@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from dsh_memory_mcp.base.settings import DEFAULT_MODEL
 from dsh_memory_mcp.search.model.embedder import Embedder
-from dsh_memory_mcp.settings import DEFAULT_MODEL
 from tests.support import Agent, Home
 
 settings.register_profile(

@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from dsh_memory_mcp.jobs.provider import client
+from dsh_memory_mcp.provider import client
 
 KEY = "made-up-key-7391"
 USAGE = {

@@ -4,7 +4,8 @@ import json
 
 import time_machine
 
-from dsh_memory_mcp.jobs import schedule, triggers
+from dsh_memory_mcp.dream import schedule
+from dsh_memory_mcp.provider import triggers
 from tests.clients.sessions import ClaudeCode, Codex, said
 
 SHOP_RULE = "Prices are stored as integer cents, never as floats."

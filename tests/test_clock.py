@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dsh_memory_mcp import clock
+from dsh_memory_mcp.base import clock
 
 SHANGHAI = ZoneInfo("Asia/Shanghai")
 MIDNIGHT = 1786636800000  # 14 August 2026 in Shanghai

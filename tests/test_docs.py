@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 import pytest
 
-from dsh_memory_mcp import settings
+from dsh_memory_mcp.base import settings
 from dsh_memory_mcp.cli.main import lmemory
 from dsh_memory_mcp.cli.serve import serve
 

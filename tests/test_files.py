@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from dsh_memory_mcp import files
-from dsh_memory_mcp import home as places
-from dsh_memory_mcp.errors import Conflict, StorageFailure
+from dsh_memory_mcp.base import files
+from dsh_memory_mcp.base import home as places
+from dsh_memory_mcp.base.errors import Conflict, StorageFailure
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 """Which project a folder belongs to."""
 
-from dsh_memory_mcp.home import project_mark, project_of
+from dsh_memory_mcp.base.home import project_mark, project_of
 from tests.support import git
 
 

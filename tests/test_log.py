@@ -1,6 +1,6 @@
 """The log is bounded, and holds no memory text."""
 
-from dsh_memory_mcp import log
+from dsh_memory_mcp.base import log
 from dsh_memory_mcp.memory import likeness
 
 

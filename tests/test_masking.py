@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dsh_memory_mcp.masking import MASK, mask
+from dsh_memory_mcp.base.masking import MASK, mask
 from tests.support import fact
 
 NOISE = "q7Zk2LmX9vB4nR8tYw3Hc6Jd1Fs5Gp0A"

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from dsh_memory_mcp import settings
-from dsh_memory_mcp.errors import Invalid
-from dsh_memory_mcp.jobs import provider
+from dsh_memory_mcp import provider
+from dsh_memory_mcp.base import settings
+from dsh_memory_mcp.base.errors import Invalid
 
 ROOT = Path(__file__).parent.parent
 SECRET = "made-up-key-7391"

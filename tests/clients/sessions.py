@@ -3,7 +3,7 @@
 import json
 import uuid
 
-from dsh_memory_mcp import clock
+from dsh_memory_mcp.base import clock
 from tests.support import jsonl
 
 PATIENT = ("--deadline", "600")  # no test depends on the machine's speed

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from dsh_memory_mcp import files
+from dsh_memory_mcp.base import files
 from tests.clients.sessions import PATIENT, ClaudeCode, hook, said
 from tests.support import fact
 

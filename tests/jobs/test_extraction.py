@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from dsh_memory_mcp import log
-from dsh_memory_mcp.jobs import extraction
+from dsh_memory_mcp.base import log
 from dsh_memory_mcp.memory import Memory
+from dsh_memory_mcp.provider import extraction
 from tests.fake_provider import Reply, every_fault, provider_fixture  # noqa: F401
 from tests.support import eventually, fact, jsonl, turn
 

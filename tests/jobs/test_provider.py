@@ -8,9 +8,9 @@ import threading
 
 import pytest
 
-from dsh_memory_mcp.jobs import extraction, schedule, unattended_dream
-from dsh_memory_mcp.jobs.provider import client, nodes
+from dsh_memory_mcp.dream import schedule, unattended_dream
 from dsh_memory_mcp.memory import Memory
+from dsh_memory_mcp.provider import client, extraction, nodes
 from tests.fake_provider import KEY, FakeProvider, Reply, provider_fixture  # noqa: F401
 from tests.support import eventually, fact, turn
 
@@ -203,7 +203,7 @@ def test_a_silent_node_is_stale_after_a_minute_and_swept_after_a_day(home, provi
 
 @pytest.mark.parametrize(
     ("module", "heavy"),
-    [("jobs.extraction", "httpx pydantic mcp"), ("server.app", "tenacity dsh_memory_mcp.jobs.provider.client")],
+    [("jobs.extraction", "httpx pydantic mcp"), ("server.app", "tenacity dsh_memory_mcp.provider.client")],
 )
 def test_hooks_and_servers_start_without_the_client(module, heavy):
     code = f"import sys, dsh_memory_mcp.{module}; print(*sys.modules)"

@@ -6,8 +6,8 @@ from zoneinfo import ZoneInfo
 import pytest
 import time_machine
 
-from dsh_memory_mcp import clock
-from dsh_memory_mcp.jobs import schedule
+from dsh_memory_mcp.base import clock
+from dsh_memory_mcp.dream import schedule
 
 NEW_YORK = ZoneInfo("America/New_York")
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from dsh_memory_mcp import settings
-from dsh_memory_mcp.jobs import detached, triggers
+from dsh_memory_mcp.base import settings
+from dsh_memory_mcp.provider import detached, triggers
 from tests.clients.sessions import ClaudeCode
 
 

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from dsh_memory_mcp.jobs import schedule, unattended_dream
+from dsh_memory_mcp.dream import schedule, unattended_dream
 from dsh_memory_mcp.memory import Memory
 from dsh_memory_mcp.server import upkeep
 from tests.fake_provider import Reply, every_fault, provider_fixture  # noqa: F401

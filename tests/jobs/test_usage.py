@@ -3,9 +3,9 @@ from datetime import datetime
 
 import pytest
 
-from dsh_memory_mcp import clock
-from dsh_memory_mcp.jobs.provider import usage
+from dsh_memory_mcp.base import clock
 from dsh_memory_mcp.memory import Memory
+from dsh_memory_mcp.provider import usage
 from tests.fake_provider import Reply, provider_fixture  # noqa: F401
 from tests.support import SAMPLES, fact, jsonl
 

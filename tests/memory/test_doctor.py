@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from dsh_memory_mcp import log
+from dsh_memory_mcp.base import log
 from tests.support import FACT_FILE, SAMPLES, fact, jsonl
 
 

@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from dsh_memory_mcp import files
-from dsh_memory_mcp import home as places
-from dsh_memory_mcp.errors import StorageFailure
+from dsh_memory_mcp.base import files
+from dsh_memory_mcp.base import home as places
+from dsh_memory_mcp.base.errors import StorageFailure
 from dsh_memory_mcp.search.index import Index
 from tests.support import FACT_FILE, fact, jsonl, turn
 

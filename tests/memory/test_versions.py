@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 import time_machine
 
-from dsh_memory_mcp import clock
+from dsh_memory_mcp.base import clock
 from tests.support import FACT_FILE, fact
 
 

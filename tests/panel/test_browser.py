@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from dsh_memory_mcp import clock, settings
+from dsh_memory_mcp.base import clock, settings
 from tests.fake_provider import provider_fixture  # noqa: F401
 from tests.support import fact
 

@@ -7,15 +7,15 @@ from importlib import resources
 import pytest
 from starlette.testclient import TestClient
 
-from dsh_memory_mcp import clock, settings, web
+from dsh_memory_mcp.base import clock, settings, web
 from dsh_memory_mcp.facts import record
-from dsh_memory_mcp.jobs.review.finding import PROBLEMS
 from dsh_memory_mcp.notes.note import KINDS
 from dsh_memory_mcp.panel import templating
 from dsh_memory_mcp.panel.app import application
 from dsh_memory_mcp.panel.gate import Keys
 from dsh_memory_mcp.panel.pages.settings import GROUPS
 from dsh_memory_mcp.panel.visit import ACTIONS, PAGES
+from dsh_memory_mcp.provider.review.finding import PROBLEMS
 from tests.fake_provider import provider_fixture  # noqa: F401
 from tests.support import fact, turn
 

@@ -6,7 +6,7 @@ import unicodedata
 
 import pytest
 
-from dsh_memory_mcp import clock
+from dsh_memory_mcp.base import clock
 from tests.support import fact
 
 ANY_FILE = {

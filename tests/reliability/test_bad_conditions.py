@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
-from dsh_memory_mcp import files
+from dsh_memory_mcp.base import files
 from dsh_memory_mcp.memory import Memory
 from dsh_memory_mcp.search import lookup
 from dsh_memory_mcp.search.database import Database

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pytest
 
-from dsh_memory_mcp.errors import NotFound
+from dsh_memory_mcp.base.errors import NotFound
 from dsh_memory_mcp.memory import Memory, capture, doctor, erasure, facts, notes
 from tests.support import FACT_FILE, fact
 

@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 from rank_bm25 import BM25Okapi
 
-from dsh_memory_mcp import clock
+from dsh_memory_mcp.base import clock
 from dsh_memory_mcp.search import bm25, ranking
 from dsh_memory_mcp.search.tokens import tokens
 from tests.support import TEAM, fact

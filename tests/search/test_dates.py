@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 import pytest
 import time_machine
 
-from dsh_memory_mcp import clock
+from dsh_memory_mcp.base import clock
 from dsh_memory_mcp.search import dates
 from tests.support import turn
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dsh_memory_mcp import clock
+from dsh_memory_mcp.base import clock
 from tests.support import fact, turn
 
 JANUARY, JUNE = 1_767_300_000_000, 1_780_400_000_000

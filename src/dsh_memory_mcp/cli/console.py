@@ -11,8 +11,8 @@ from typing import Any
 
 import click
 
-from dsh_memory_mcp import files
-from dsh_memory_mcp.errors import Failure
+from dsh_memory_mcp.base import files
+from dsh_memory_mcp.base.errors import Failure
 from dsh_memory_mcp.memory import Memory
 from dsh_memory_mcp.search.indexer import Progress
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import click
 
-from dsh_memory_mcp import clock
+from dsh_memory_mcp.base import clock
+from dsh_memory_mcp.base.files import Json
 from dsh_memory_mcp.cli.console import Command, Report, reports
 from dsh_memory_mcp.facts.record import DOMAINS, LAYERS, TYPES
-from dsh_memory_mcp.files import Json
-from dsh_memory_mcp.jobs import team
 from dsh_memory_mcp.memory import Memory, brief, edits, facts, search
+from dsh_memory_mcp.provider import team
 from dsh_memory_mcp.search.view import StoredFact
 
 _TYPE = click.Choice(TYPES, case_sensitive=False)

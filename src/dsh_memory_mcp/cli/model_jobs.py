@@ -5,13 +5,12 @@ from dataclasses import asdict
 
 import click
 
-from dsh_memory_mcp import clock
+from dsh_memory_mcp.base import clock
 from dsh_memory_mcp.cli.console import Command, Report, reports, table
-from dsh_memory_mcp.jobs import review, team
-from dsh_memory_mcp.jobs.extraction import job as extraction
-from dsh_memory_mcp.jobs.provider import pricing, usage
-from dsh_memory_mcp.jobs.unattended_dream import job as dreaming
+from dsh_memory_mcp.dream.unattended_dream import job as dreaming
 from dsh_memory_mcp.memory import Memory
+from dsh_memory_mcp.provider import pricing, review, team, usage
+from dsh_memory_mcp.provider.extraction import job as extraction
 
 
 @click.command()

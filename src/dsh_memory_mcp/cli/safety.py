@@ -4,10 +4,10 @@ import textwrap
 
 import click
 
-from dsh_memory_mcp import clock
+from dsh_memory_mcp.base import clock
+from dsh_memory_mcp.base.files import Json
 from dsh_memory_mcp.cli.console import Report, counted, reports
 from dsh_memory_mcp.facts import record
-from dsh_memory_mcp.files import Json
 from dsh_memory_mcp.memory import Memory, doctor, erasure, relocation, versions
 from dsh_memory_mcp.memory.doctor_checks import Finding
 

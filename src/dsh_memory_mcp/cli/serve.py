@@ -6,7 +6,8 @@ from pathlib import Path
 import anyio
 import click
 
-from dsh_memory_mcp import __version__, home, log
+from dsh_memory_mcp import __version__
+from dsh_memory_mcp.base import home, log
 from dsh_memory_mcp.cli.console import failing_cleanly, show
 from dsh_memory_mcp.server.app import MemoryServer
 from dsh_memory_mcp.server.callers import Callers
@@ -49,7 +50,7 @@ def serve(transport: str, host: str | None, port: int | None, allow_host: tuple[
 
 
 def _serve_network(transport: str, host: str, port: int, aliases: tuple[str, ...], project: Path | None) -> None:
-    from dsh_memory_mcp import web  # stdio starts without these
+    from dsh_memory_mcp.base import web  # stdio starts without these
     from dsh_memory_mcp.server import bearer, http
 
     names = [web.host_name(name) for name in (host, *aliases)]

@@ -11,9 +11,9 @@ from dsh_memory_mcp.cli.finding import fact_data, fact_fields, fact_line
 from dsh_memory_mcp.cli.model_jobs import review_options, review_report, skipped_lines
 from dsh_memory_mcp.facts import exports
 from dsh_memory_mcp.facts.record import TYPES
-from dsh_memory_mcp.jobs import global_candidates
-from dsh_memory_mcp.jobs.global_candidates import Candidates
 from dsh_memory_mcp.memory import Memory, collections, facts, global_layer
+from dsh_memory_mcp.provider import global_candidates
+from dsh_memory_mcp.provider.global_candidates import Candidates
 
 _PATH = click.Path(path_type=Path)
 _dry_run = click.option("--dry-run", is_flag=True, help="Show what would happen, and write nothing.")

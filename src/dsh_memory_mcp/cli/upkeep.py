@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import click
 
-from dsh_memory_mcp import settings
+from dsh_memory_mcp.base import settings
+from dsh_memory_mcp.base.errors import choose
+from dsh_memory_mcp.base.files import Json
 from dsh_memory_mcp.cli.console import Report, counted, progress_bars, reports, spelled, table
-from dsh_memory_mcp.errors import choose
-from dsh_memory_mcp.files import Json
-from dsh_memory_mcp.jobs import schedule, team
-from dsh_memory_mcp.jobs.provider import nodes
+from dsh_memory_mcp.dream import schedule
 from dsh_memory_mcp.memory import Memory, doctor_checks, facts, indexing, status
+from dsh_memory_mcp.provider import nodes, team
 
 
 @click.command("status")

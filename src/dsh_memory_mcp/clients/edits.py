@@ -8,10 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from dsh_memory_mcp.base.errors import Invalid
+from dsh_memory_mcp.base.files import Json
 from dsh_memory_mcp.clients import jsonc, launch, text_blocks
 from dsh_memory_mcp.clients.known import HOOK_COMMAND, SERVER_NAME, Client
-from dsh_memory_mcp.errors import Invalid
-from dsh_memory_mcp.files import Json
 
 Edit = Callable[[str], str]
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
 
+from dsh_memory_mcp.base.files import Json
 from dsh_memory_mcp.dialog import injected
-from dsh_memory_mcp.files import Json
 
 
 class Moment(Enum):

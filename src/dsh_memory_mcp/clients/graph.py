@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
-from dsh_memory_mcp import files
+from dsh_memory_mcp.base import files
+from dsh_memory_mcp.base.errors import Failure, Invalid, Problem
 from dsh_memory_mcp.clients.transcripts import MAX_LINE
-from dsh_memory_mcp.errors import Failure, Invalid, Problem
 from dsh_memory_mcp.memory import Memory, notes
 
 _FOLDER = "digest/wiki/graph"

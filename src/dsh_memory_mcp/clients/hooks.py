@@ -7,15 +7,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from dsh_memory_mcp import files, log
+from dsh_memory_mcp.base import files, log
+from dsh_memory_mcp.base.errors import Failure
 from dsh_memory_mcp.clients import events, known, transcripts
 from dsh_memory_mcp.clients.events import Event, Moment
 from dsh_memory_mcp.dialog import injected, session
 from dsh_memory_mcp.dialog.turns import Turn
-from dsh_memory_mcp.errors import Failure
-from dsh_memory_mcp.jobs import dream, schedule, triggers
-from dsh_memory_mcp.jobs.session_state import SessionState
+from dsh_memory_mcp.dream import runs, schedule
 from dsh_memory_mcp.memory import Memory, brief, capture, reminders
+from dsh_memory_mcp.memory.session_state import SessionState
+from dsh_memory_mcp.provider import triggers
 
 _NOT_READY = "The user's standing rules could not be read in time. Call recall without a query to get them."
 _LAST_TURNS = 50
@@ -85,7 +86,7 @@ class _Hook:
 
     def _start(self) -> None:
         self._say(_NOT_READY)
-        pending = schedule.ANNOUNCEMENT if dream.is_due(self.memory) else ""
+        pending = schedule.ANNOUNCEMENT if runs.is_due(self.memory) else ""
         self._say(_NOT_READY, pending)
         rules = brief.build(self.memory, reserve=len(injected.wrap("")))
         doubt = capture.doubt_about_settings(self.memory)

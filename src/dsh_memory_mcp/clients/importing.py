@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from dsh_memory_mcp import files
+from dsh_memory_mcp.base import files
+from dsh_memory_mcp.base.errors import Failure, Invalid, NotFound, Problem
 from dsh_memory_mcp.clients import graph, known
 from dsh_memory_mcp.clients.transcripts import Transcript
-from dsh_memory_mcp.errors import Failure, Invalid, NotFound, Problem
 from dsh_memory_mcp.memory import Memory, capture
 from dsh_memory_mcp.search.indexer import Progress
 

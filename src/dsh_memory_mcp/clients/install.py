@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from pathlib import Path
 
-from dsh_memory_mcp import clock, files, home
+from dsh_memory_mcp.base import clock, files, home
+from dsh_memory_mcp.base.errors import Failure, Invalid, NotFound
 from dsh_memory_mcp.clients import edits, known, launch
 from dsh_memory_mcp.clients.edits import Edit
 from dsh_memory_mcp.clients.known import Client
-from dsh_memory_mcp.errors import Failure, Invalid, NotFound
 from dsh_memory_mcp.memory import Memory, capture
 
 _SERVER_EDITS = {

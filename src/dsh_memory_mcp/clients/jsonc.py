@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from dsh_memory_mcp.errors import Invalid
+from dsh_memory_mcp.base.errors import Invalid
 
 Key = str | int
 

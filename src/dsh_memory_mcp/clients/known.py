@@ -6,8 +6,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from dsh_memory_mcp import home
-from dsh_memory_mcp.errors import choose
+from dsh_memory_mcp.base import home
+from dsh_memory_mcp.base.errors import choose
 
 SERVER_NAME = "dsh-memory"
 HOOK_COMMAND = re.compile(r"""\blmemory(?:\.exe)?\\?['"]? hook\b""", re.IGNORECASE)

@@ -8,8 +8,8 @@ import sys
 import sysconfig
 from pathlib import Path
 
+from dsh_memory_mcp.base.errors import Invalid, NotFound
 from dsh_memory_mcp.clients.known import Client
-from dsh_memory_mcp.errors import Invalid, NotFound
 
 # Clients pass on few variables or none, and these say where memory lies.
 _LOCATIONS = ("DSH_HOME", "DSH_AGENTS_HOME", "DSH_MEMORY_ROOT")

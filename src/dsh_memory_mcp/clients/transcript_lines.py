@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from dsh_memory_mcp.files import Json
+from dsh_memory_mcp.base.files import Json
 
 _CODEX_ROLES = {
     "user_message": "user",

@@ -9,11 +9,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from dsh_memory_mcp import clock, files, home
+from dsh_memory_mcp.base import clock, files, home
+from dsh_memory_mcp.base.errors import Invalid
 from dsh_memory_mcp.clients import transcript_lines
 from dsh_memory_mcp.dialog.session import path_of
 from dsh_memory_mcp.dialog.turns import Turn
-from dsh_memory_mcp.errors import Invalid
 from dsh_memory_mcp.memory import Memory, capture
 
 MAX_LINE = 16 << 20  # only tool output and images are longer

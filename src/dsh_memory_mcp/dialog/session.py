@@ -9,10 +9,10 @@ from contextlib import suppress
 from datetime import tzinfo
 from pathlib import Path
 
-from dsh_memory_mcp import clock, files
+from dsh_memory_mcp.base import clock, files
+from dsh_memory_mcp.base.errors import Invalid
 from dsh_memory_mcp.dialog import turns
 from dsh_memory_mcp.dialog.turns import Turn
-from dsh_memory_mcp.errors import Invalid
 
 _CLOCK_SLACK_MS = 2000
 

@@ -7,10 +7,10 @@ from contextlib import suppress
 from datetime import tzinfo
 from pathlib import Path
 
-from dsh_memory_mcp import files, home
+from dsh_memory_mcp.base import files, home
+from dsh_memory_mcp.base.errors import Invalid
 from dsh_memory_mcp.dialog import turns
 from dsh_memory_mcp.dialog.turns import Turn
-from dsh_memory_mcp.errors import Invalid
 
 _MARK = re.compile(rb'"project"\s*:\s*("(?:[^"\\]|\\.)*")')
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from datetime import tzinfo
 
-from dsh_memory_mcp import clock, files, home
-from dsh_memory_mcp.errors import Invalid
+from dsh_memory_mcp.base import clock, files, home
+from dsh_memory_mcp.base.errors import Invalid
 
 
 @dataclass(frozen=True)

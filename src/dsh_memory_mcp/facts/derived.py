@@ -5,7 +5,7 @@ from datetime import tzinfo
 from functools import lru_cache
 from pathlib import Path
 
-from dsh_memory_mcp import clock, files
+from dsh_memory_mcp.base import clock, files
 from dsh_memory_mcp.facts import file
 from dsh_memory_mcp.facts.folders import Folder
 from dsh_memory_mcp.facts.record import Fact

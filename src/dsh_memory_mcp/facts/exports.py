@@ -6,8 +6,8 @@ from datetime import tzinfo
 from itertools import count
 from pathlib import Path
 
-from dsh_memory_mcp import clock, files
-from dsh_memory_mcp.errors import Conflict, Invalid, NotFound, Problem
+from dsh_memory_mcp.base import clock, files
+from dsh_memory_mcp.base.errors import Conflict, Invalid, NotFound, Problem
 from dsh_memory_mcp.facts import file
 from dsh_memory_mcp.facts.folders import SUFFIX, Folder
 from dsh_memory_mcp.facts.record import Fact

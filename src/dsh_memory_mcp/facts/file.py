@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from datetime import tzinfo
 from pathlib import Path
 
-from dsh_memory_mcp import clock, files
-from dsh_memory_mcp.errors import Invalid
+from dsh_memory_mcp.base import clock, files
+from dsh_memory_mcp.base.errors import Invalid
 from dsh_memory_mcp.facts import record
 from dsh_memory_mcp.facts.folders import Folder
 from dsh_memory_mcp.facts.record import Fact

@@ -4,8 +4,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from dsh_memory_mcp import files, home
-from dsh_memory_mcp.errors import Invalid
+from dsh_memory_mcp.base import files, home
+from dsh_memory_mcp.base.errors import Invalid
 
 SUFFIX = ".remember.jsonl"
 NAME = "lmemory"

@@ -8,8 +8,8 @@ from datetime import tzinfo
 from itertools import count
 from pathlib import Path
 
-from dsh_memory_mcp import clock, files, home
-from dsh_memory_mcp.facts import derived, git
+from dsh_memory_mcp.base import clock, files, git, home
+from dsh_memory_mcp.facts import derived
 from dsh_memory_mcp.facts.folders import SUFFIX, Folder
 from dsh_memory_mcp.facts.record import Fact
 

@@ -7,8 +7,8 @@ import string
 from dataclasses import dataclass
 from datetime import tzinfo
 
-from dsh_memory_mcp import clock, files
-from dsh_memory_mcp.errors import Invalid, choose
+from dsh_memory_mcp.base import clock, files
+from dsh_memory_mcp.base.errors import Invalid, choose
 
 SCHEMA_VERSION = 2
 TYPES = ("rules", "lessons")

@@ -4,7 +4,7 @@ import os
 from datetime import tzinfo
 from pathlib import Path
 
-from dsh_memory_mcp import clock, files
+from dsh_memory_mcp.base import clock, files
 from dsh_memory_mcp.facts import file, folders
 from dsh_memory_mcp.facts.folders import Folder
 from dsh_memory_mcp.facts.record import LAYERS

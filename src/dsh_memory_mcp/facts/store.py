@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from datetime import tzinfo
 from pathlib import Path
 
-from dsh_memory_mcp import files, history
-from dsh_memory_mcp.errors import Conflict, Failure, NotFound
-from dsh_memory_mcp.facts import derived, file, git, partition, registry
+from dsh_memory_mcp.base import files, git, history
+from dsh_memory_mcp.base.errors import Conflict, Failure, NotFound
+from dsh_memory_mcp.facts import derived, file, partition, registry
 from dsh_memory_mcp.facts.file import Line
 from dsh_memory_mcp.facts.folders import SUFFIX, Folder
 from dsh_memory_mcp.facts.record import Fact

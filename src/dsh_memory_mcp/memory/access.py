@@ -6,8 +6,9 @@ from datetime import tzinfo
 from pathlib import Path
 from typing import TypeVar
 
-from dsh_memory_mcp import home, masking, settings
-from dsh_memory_mcp.errors import Invalid, Problem
+from dsh_memory_mcp.base import home, masking, settings
+from dsh_memory_mcp.base.errors import Invalid, Problem
+from dsh_memory_mcp.base.settings import Settings
 from dsh_memory_mcp.facts import folders, registry
 from dsh_memory_mcp.facts.folders import Folder
 from dsh_memory_mcp.facts.store import FactStore
@@ -16,7 +17,6 @@ from dsh_memory_mcp.search.index import Index, open_index
 from dsh_memory_mcp.search.indexer import Progress
 from dsh_memory_mcp.search.roots import Root
 from dsh_memory_mcp.search.view import Filter, View
-from dsh_memory_mcp.settings import Settings
 
 T = TypeVar("T")
 

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 
-from dsh_memory_mcp import clock
+from dsh_memory_mcp.base import clock
 from dsh_memory_mcp.memory import facts, notes
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.notes.note import KINDS

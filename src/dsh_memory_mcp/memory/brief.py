@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from dsh_memory_mcp import clock
+from dsh_memory_mcp.base import clock
 from dsh_memory_mcp.facts.record import LAYERS
 from dsh_memory_mcp.memory import notes
 from dsh_memory_mcp.memory.access import Memory

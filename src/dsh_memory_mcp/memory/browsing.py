@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from dsh_memory_mcp import clock, files
+from dsh_memory_mcp.base import clock, files
+from dsh_memory_mcp.base.errors import Invalid
 from dsh_memory_mcp.dialog import turns
-from dsh_memory_mcp.errors import Invalid
 from dsh_memory_mcp.facts.record import Fact
 from dsh_memory_mcp.memory import facts, notes, reading, search
 from dsh_memory_mcp.memory.access import Memory

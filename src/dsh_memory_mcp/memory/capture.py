@@ -5,11 +5,11 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dsh_memory_mcp import clock, files, home, masking, settings
+from dsh_memory_mcp.base import clock, files, home, masking, settings
+from dsh_memory_mcp.base.errors import Failure, Invalid
 from dsh_memory_mcp.dialog import injected
 from dsh_memory_mcp.dialog.session import SessionFile
 from dsh_memory_mcp.dialog.turns import Turn
-from dsh_memory_mcp.errors import Failure, Invalid
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.notes import day_pages
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dsh_memory_mcp import files, home
-from dsh_memory_mcp.errors import Failure, Invalid, NotFound
+from dsh_memory_mcp.base import files, home
+from dsh_memory_mcp.base.errors import Failure, Invalid, NotFound
 from dsh_memory_mcp.facts import derived, exports, file, folders, registry
 from dsh_memory_mcp.facts.exports import Pack, PackedRoot
 from dsh_memory_mcp.facts.folders import Folder

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from dsh_memory_mcp import files
-from dsh_memory_mcp.errors import Failure
+from dsh_memory_mcp.base import files
+from dsh_memory_mcp.base.errors import Failure
 from dsh_memory_mcp.facts import folders
 from dsh_memory_mcp.memory import doctor_checks as checks
 from dsh_memory_mcp.memory.access import Memory

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from dsh_memory_mcp import files, history, home, log
-from dsh_memory_mcp.errors import Failure
+from dsh_memory_mcp.base import files, history, home, log
+from dsh_memory_mcp.base.errors import Failure
 from dsh_memory_mcp.facts import derived, folders
 from dsh_memory_mcp.facts import file as fact_file
 from dsh_memory_mcp.facts.folders import Folder

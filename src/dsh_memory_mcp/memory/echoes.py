@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from dsh_memory_mcp import history
-from dsh_memory_mcp.history import Version
+from dsh_memory_mcp.base import history
+from dsh_memory_mcp.base.history import Version
 from dsh_memory_mcp.memory import versions
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.search import lookup

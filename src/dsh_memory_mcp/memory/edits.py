@@ -3,10 +3,10 @@
 One made from a page may be stale, so it names what its sender saw, and is refused if that has changed.
 """
 
-from dsh_memory_mcp import files, history
-from dsh_memory_mcp.errors import Conflict, NotFound
+from dsh_memory_mcp.base import files, history
+from dsh_memory_mcp.base.errors import Conflict, NotFound
+from dsh_memory_mcp.base.history import Version
 from dsh_memory_mcp.facts.record import Fact
-from dsh_memory_mcp.history import Version
 from dsh_memory_mcp.memory import facts, global_layer, versions
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.memory.versions import Change

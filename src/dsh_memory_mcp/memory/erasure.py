@@ -8,10 +8,10 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from dsh_memory_mcp import files, history, home, masking
+from dsh_memory_mcp.base import files, git, history, home, masking
+from dsh_memory_mcp.base.errors import Failure, Invalid, NotFound, StorageFailure, choose
 from dsh_memory_mcp.dialog import store as dialog_store
-from dsh_memory_mcp.errors import Failure, Invalid, NotFound, StorageFailure, choose
-from dsh_memory_mcp.facts import derived, folders, git, record
+from dsh_memory_mcp.facts import derived, folders, record
 from dsh_memory_mcp.facts.record import Fact
 from dsh_memory_mcp.memory import echoes, facts, versions
 from dsh_memory_mcp.memory.access import Memory

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from dsh_memory_mcp import clock, files
-from dsh_memory_mcp.errors import Invalid, NotFound, choose
+from dsh_memory_mcp.base import clock, files
+from dsh_memory_mcp.base.errors import Invalid, NotFound, choose
 from dsh_memory_mcp.facts import folders, record
 from dsh_memory_mcp.facts.folders import Folder
 from dsh_memory_mcp.facts.record import NO_PATH, Fact

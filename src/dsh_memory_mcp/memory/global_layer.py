@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from dsh_memory_mcp import clock, files
-from dsh_memory_mcp.errors import Invalid, NotFound
+from dsh_memory_mcp.base import clock, files
+from dsh_memory_mcp.base.errors import Invalid, NotFound
 from dsh_memory_mcp.facts import exports, record
 from dsh_memory_mcp.facts.record import Fact
 from dsh_memory_mcp.memory import facts

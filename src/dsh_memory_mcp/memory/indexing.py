@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from dsh_memory_mcp.errors import StorageFailure
+from dsh_memory_mcp.base.errors import StorageFailure
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.search import lookup
 from dsh_memory_mcp.search.index import count_waiting

@@ -4,8 +4,8 @@ import json
 from dataclasses import dataclass
 from itertools import accumulate
 
-from dsh_memory_mcp import clock, files, masking
-from dsh_memory_mcp.errors import Failure, Invalid, NotFound, choose
+from dsh_memory_mcp.base import clock, files, masking
+from dsh_memory_mcp.base.errors import Failure, Invalid, NotFound, choose
 from dsh_memory_mcp.memory import reading
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.notes import day_pages, header, links, note, workspace

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
 
-from dsh_memory_mcp import files
-from dsh_memory_mcp.errors import Invalid, Problem
+from dsh_memory_mcp.base import files
+from dsh_memory_mcp.base.errors import Invalid, Problem
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.notes import note, workspace
 

@@ -5,11 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dsh_memory_mcp import files, history, home
+from dsh_memory_mcp.base import files, history, home
+from dsh_memory_mcp.base.errors import Failure, Invalid, NotFound
+from dsh_memory_mcp.base.history import Version
 from dsh_memory_mcp.dialog import store as dialog_store
-from dsh_memory_mcp.errors import Failure, Invalid, NotFound
 from dsh_memory_mcp.facts import folders
-from dsh_memory_mcp.history import Version
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.notes import header, note, workspace
 

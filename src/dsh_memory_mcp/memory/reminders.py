@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from dsh_memory_mcp import files
+from dsh_memory_mcp.base import files
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.memory.brief import Brief, quote
 from dsh_memory_mcp.search.terms import Terms

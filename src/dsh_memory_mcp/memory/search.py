@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from dsh_memory_mcp import clock
-from dsh_memory_mcp.errors import choose
+from dsh_memory_mcp.base import clock
+from dsh_memory_mcp.base.errors import choose
 from dsh_memory_mcp.facts import record
 from dsh_memory_mcp.memory import indexing
 from dsh_memory_mcp.memory.access import Memory

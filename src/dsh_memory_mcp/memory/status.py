@@ -2,9 +2,10 @@
 
 from collections import Counter, defaultdict
 
-from dsh_memory_mcp import __version__, clock
+from dsh_memory_mcp import __version__
+from dsh_memory_mcp.base import clock
+from dsh_memory_mcp.base.files import Json
 from dsh_memory_mcp.facts.record import LAYERS, TYPES
-from dsh_memory_mcp.files import Json
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.notes.note import KINDS
 from dsh_memory_mcp.search import lookup

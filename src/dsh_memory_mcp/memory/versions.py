@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from dsh_memory_mcp import files, history
-from dsh_memory_mcp.errors import Invalid, NotFound
+from dsh_memory_mcp.base import files, history
+from dsh_memory_mcp.base.errors import Invalid, NotFound
+from dsh_memory_mcp.base.history import Version
 from dsh_memory_mcp.facts import file as fact_file
 from dsh_memory_mcp.facts import folders, record
 from dsh_memory_mcp.facts.file import Line
 from dsh_memory_mcp.facts.folders import Folder
-from dsh_memory_mcp.history import Version
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.notes import note, workspace
 

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from dsh_memory_mcp import files
-from dsh_memory_mcp.errors import Invalid
+from dsh_memory_mcp.base import files
+from dsh_memory_mcp.base.errors import Invalid
 from dsh_memory_mcp.notes import excerpts
 from dsh_memory_mcp.notes.header import Header
 

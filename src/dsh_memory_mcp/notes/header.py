@@ -4,7 +4,7 @@ import json
 import re
 from dataclasses import dataclass
 
-from dsh_memory_mcp.errors import Invalid
+from dsh_memory_mcp.base.errors import Invalid
 
 MAX_BYTES = 64 * 1024
 _MAX_DEPTH = 20

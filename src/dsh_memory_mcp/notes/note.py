@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import tzinfo
 from itertools import pairwise
 
-from dsh_memory_mcp import clock, files, home
-from dsh_memory_mcp.errors import Invalid
+from dsh_memory_mcp.base import clock, files, home
+from dsh_memory_mcp.base.errors import Invalid
 from dsh_memory_mcp.notes import chunks, excerpts, header, links
 from dsh_memory_mcp.notes.chunks import Chunk
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from dsh_memory_mcp import files, history, home
-from dsh_memory_mcp.errors import Conflict, Invalid
+from dsh_memory_mcp.base import files, history, home
+from dsh_memory_mcp.base.errors import Conflict, Invalid
 from dsh_memory_mcp.notes import excerpts, header, note
 from dsh_memory_mcp.notes.header import Header
 

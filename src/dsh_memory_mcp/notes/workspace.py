@@ -6,8 +6,8 @@ import unicodedata
 from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 
-from dsh_memory_mcp import files
-from dsh_memory_mcp.errors import Conflict, Invalid
+from dsh_memory_mcp.base import files
+from dsh_memory_mcp.base.errors import Conflict, Invalid
 from dsh_memory_mcp.notes import links
 
 DIALOG = "session/dialog/"

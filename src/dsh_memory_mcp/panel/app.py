@@ -12,8 +12,8 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
-from dsh_memory_mcp import log, web
-from dsh_memory_mcp.errors import Conflict, Failure, Invalid, NotFound
+from dsh_memory_mcp.base import log, web
+from dsh_memory_mcp.base.errors import Conflict, Failure, Invalid, NotFound
 from dsh_memory_mcp.panel.gate import Gate, Keys
 from dsh_memory_mcp.panel.pages import (  # noqa: F401 (pages register)
     collections,

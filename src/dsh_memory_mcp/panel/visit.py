@@ -11,8 +11,8 @@ from starlette.datastructures import FormData, UploadFile
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from dsh_memory_mcp import files
-from dsh_memory_mcp.errors import NotFound
+from dsh_memory_mcp.base import files
+from dsh_memory_mcp.base.errors import NotFound
 from dsh_memory_mcp.facts import folders
 from dsh_memory_mcp.memory import Memory, projects
 from dsh_memory_mcp.panel import templating

@@ -1,6 +1,6 @@
 """Gather the items worth scoring for a query. The view's filter applies here, before any cut."""
 
-from dsh_memory_mcp import clock
+from dsh_memory_mcp.base import clock
 from dsh_memory_mcp.search.database import Row
 from dsh_memory_mcp.search.query import Query
 from dsh_memory_mcp.search.terms import Terms

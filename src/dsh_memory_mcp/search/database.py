@@ -8,8 +8,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from dsh_memory_mcp import files, log
-from dsh_memory_mcp.errors import StorageFailure
+from dsh_memory_mcp.base import files, log
+from dsh_memory_mcp.base.errors import StorageFailure
 
 T = TypeVar("T")
 Connection = sqlite3.Connection

@@ -7,8 +7,8 @@ from datetime import datetime, tzinfo
 
 from dateutil.relativedelta import relativedelta
 
-from dsh_memory_mcp import clock
-from dsh_memory_mcp.errors import Invalid
+from dsh_memory_mcp.base import clock
+from dsh_memory_mcp.base.errors import Invalid
 
 Span = tuple[datetime, datetime]
 Reader = Callable[[re.Match[str], datetime], Span]

@@ -7,8 +7,8 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from dsh_memory_mcp import files
-from dsh_memory_mcp.errors import Problem
+from dsh_memory_mcp.base import files
+from dsh_memory_mcp.base.errors import Problem
 from dsh_memory_mcp.search import database
 from dsh_memory_mcp.search.database import Connection, Database
 from dsh_memory_mcp.search.indexer import Indexer, Progress

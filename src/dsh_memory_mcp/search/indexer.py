@@ -10,8 +10,8 @@ from datetime import tzinfo
 from itertools import islice
 from typing import BinaryIO
 
-from dsh_memory_mcp import files
-from dsh_memory_mcp.errors import Invalid
+from dsh_memory_mcp.base import files
+from dsh_memory_mcp.base.errors import Invalid
 from dsh_memory_mcp.notes import links, note, workspace
 from dsh_memory_mcp.search import items
 from dsh_memory_mcp.search.database import Connection, Row

@@ -7,9 +7,9 @@ from datetime import tzinfo
 from itertools import islice
 from pathlib import Path
 
-from dsh_memory_mcp import clock, files
+from dsh_memory_mcp.base import clock, files
+from dsh_memory_mcp.base.errors import Invalid
 from dsh_memory_mcp.dialog import turns
-from dsh_memory_mcp.errors import Invalid
 from dsh_memory_mcp.facts import file as fact_file
 from dsh_memory_mcp.facts.folders import Folder
 from dsh_memory_mcp.facts.record import NO_PATH, Fact

@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from dataclasses import dataclass
 
-from dsh_memory_mcp.errors import Problem
+from dsh_memory_mcp.base.errors import Problem
 from dsh_memory_mcp.notes import links
 from dsh_memory_mcp.search.database import Row
 from dsh_memory_mcp.search.view import StoredFact, View

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from datetime import tzinfo
 from typing import TYPE_CHECKING, Any
 
-from dsh_memory_mcp import files
-from dsh_memory_mcp.errors import Invalid
+from dsh_memory_mcp.base import files
+from dsh_memory_mcp.base.errors import Invalid
 from dsh_memory_mcp.search import dates
 from dsh_memory_mcp.search.tokens import tokens
 

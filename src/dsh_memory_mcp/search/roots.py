@@ -4,8 +4,8 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from dsh_memory_mcp import files
-from dsh_memory_mcp.errors import Failure, Problem
+from dsh_memory_mcp.base import files
+from dsh_memory_mcp.base.errors import Failure, Problem
 from dsh_memory_mcp.facts.folders import Folder
 from dsh_memory_mcp.notes import workspace
 

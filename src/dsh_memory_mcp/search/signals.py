@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dsh_memory_mcp import clock
+from dsh_memory_mcp.base import clock
 from dsh_memory_mcp.search import bm25
 from dsh_memory_mcp.search.database import Row
 from dsh_memory_mcp.search.query import Query

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dsh_memory_mcp import files
+from dsh_memory_mcp.base import files
 from dsh_memory_mcp.search import database
 from dsh_memory_mcp.search.database import Connection, Database, Row
 from dsh_memory_mcp.search.model.embedder import Embedder, unit

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from dsh_memory_mcp.errors import Problem
+from dsh_memory_mcp.base.errors import Problem
 from dsh_memory_mcp.facts.record import Fact
 from dsh_memory_mcp.search.database import Connection, Row
 from dsh_memory_mcp.search.items import key_of

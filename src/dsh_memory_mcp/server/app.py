@@ -13,8 +13,9 @@ from mcp.server.stdio import stdio_server
 from mcp.server.subscriptions import ListenHandler
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from dsh_memory_mcp import __version__, log
-from dsh_memory_mcp.errors import Failure, NotFound
+from dsh_memory_mcp import __version__
+from dsh_memory_mcp.base import log
+from dsh_memory_mcp.base.errors import Failure, NotFound
 from dsh_memory_mcp.memory import Memory
 from dsh_memory_mcp.server import dream_tools, fact_tools, note_tools, prompts, resources  # noqa: F401 (tools register)
 from dsh_memory_mcp.server.callers import Callers, Context, RootsNeeded

@@ -9,8 +9,8 @@ from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from dsh_memory_mcp import files, home, web
-from dsh_memory_mcp.errors import Invalid
+from dsh_memory_mcp.base import files, home, web
+from dsh_memory_mcp.base.errors import Invalid
 
 VARIABLE = "DSH_MEMORY_TOKEN"
 

@@ -15,8 +15,8 @@ from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from dsh_memory_mcp import home
-from dsh_memory_mcp.errors import Invalid
+from dsh_memory_mcp.base import home
+from dsh_memory_mcp.base.errors import Invalid
 from dsh_memory_mcp.memory import Memory, projects
 
 Context = ServerRequestContext[Any]

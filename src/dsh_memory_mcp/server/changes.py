@@ -10,7 +10,7 @@ from mcp.server.connection import Connection
 from mcp.server.session import ServerSession
 from mcp.server.subscriptions import InMemorySubscriptionBus, ResourcesListChanged, ResourceUpdated
 
-from dsh_memory_mcp.errors import Failure
+from dsh_memory_mcp.base.errors import Failure
 from dsh_memory_mcp.memory import Memory
 from dsh_memory_mcp.server import resources
 

@@ -3,9 +3,9 @@
 from dataclasses import asdict, dataclass
 from typing import Annotated
 
-from dsh_memory_mcp.errors import Invalid, choose
-from dsh_memory_mcp.files import Json
-from dsh_memory_mcp.jobs import dream, schedule
+from dsh_memory_mcp.base.errors import Invalid, choose
+from dsh_memory_mcp.base.files import Json
+from dsh_memory_mcp.dream import runs, schedule
 from dsh_memory_mcp.memory import Memory
 from dsh_memory_mcp.server.toolbox import ADDS, one_of, tool
 
@@ -24,10 +24,10 @@ class Scheduled:
 
 
 @tool(ADDS)
-def memory_dream(memory: Memory, days: int | None = None, done: bool = False) -> dream.Dream:
+def memory_dream(memory: Memory, days: int | None = None, done: bool = False) -> runs.Dream:
     """Get the dialog and daily notes that are new since the last dream, with rules for turning them into lasting
     notes. Call it when a dream is due or the user asks to tidy memory; afterwards call it with done=true."""
-    return dream.finish(memory) if done else dream.begin(memory, days)
+    return runs.finish(memory) if done else runs.begin(memory, days)
 
 
 @tool(ADDS)
@@ -43,5 +43,5 @@ def memory_schedule(
         return Scheduled(**vars(schedule.switch(memory, action == "enable", cron, time_zone)))
     if cron or time_zone:
         raise Invalid(f"{action} takes no cron or time_zone; nothing changed. Pass them with enable or disable.")
-    now = asdict(dream.begin(memory)) if action == "run_now" else None
+    now = asdict(runs.begin(memory)) if action == "run_now" else None
     return Scheduled(**vars(schedule.status(memory)), dream=now)

@@ -5,10 +5,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from dsh_memory_mcp import clock
+from dsh_memory_mcp.base import clock
 from dsh_memory_mcp.facts.record import DOMAINS, LAYERS, MAX_ENTRY, TYPES
-from dsh_memory_mcp.jobs import team
 from dsh_memory_mcp.memory import Memory, brief, erasure, facts, reading, search
+from dsh_memory_mcp.provider import team
 from dsh_memory_mcp.search.view import StoredFact
 from dsh_memory_mcp.server.toolbox import ADDS, CHANGES, READS, fitting, one_of, tool
 

@@ -11,7 +11,7 @@ from starlette.applications import Starlette
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from dsh_memory_mcp import web
+from dsh_memory_mcp.base import web
 from dsh_memory_mcp.server.app import MemoryServer
 from dsh_memory_mcp.server.bearer import RequireToken
 from dsh_memory_mcp.server.lanes import Lanes

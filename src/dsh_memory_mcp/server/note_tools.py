@@ -5,10 +5,11 @@ from typing import Annotated
 
 from pydantic import Field
 
-from dsh_memory_mcp.errors import choose
-from dsh_memory_mcp.jobs import dream_guard, triggers
+from dsh_memory_mcp.base.errors import choose
+from dsh_memory_mcp.dream import guard
 from dsh_memory_mcp.memory import Memory, capture, notes, search
 from dsh_memory_mcp.notes.note import KINDS
+from dsh_memory_mcp.provider import triggers
 from dsh_memory_mcp.server.toolbox import ADDS, CHANGES, READS, fitting, one_of, tool
 
 _MAX_HITS = 50
@@ -84,7 +85,7 @@ def memory_write(
     daily/YYYY-MM-DD.md (appended). supersedes: an outdated note's path. project keeps a new note to that project."""
     return notes.write(
         memory, path, content, name=name, description=description, kind=kind, mode=mode, version=version,
-        supersedes=supersedes, for_project=bool(project) or dream_guard.needs_mark(memory, path, content, mode),
+        supersedes=supersedes, for_project=bool(project) or guard.needs_mark(memory, path, content, mode),
         private=choose("scope", scope, ("team", "private")) == "private" if scope else None,
     )  # fmt: skip
 

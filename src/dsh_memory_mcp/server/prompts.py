@@ -6,14 +6,15 @@ from dataclasses import asdict
 
 from mcp import types
 
-from dsh_memory_mcp.errors import choose
-from dsh_memory_mcp.jobs import agent_prompts, dream
+from dsh_memory_mcp.base.errors import choose
+from dsh_memory_mcp.dream import runs
 from dsh_memory_mcp.memory import Memory
+from dsh_memory_mcp.provider import agent_prompts
 
 
 def _dream(memory: Memory) -> str:
     """Turn new dialog and daily notes into lasting notes."""
-    begun = asdict(dream.begin(memory))
+    begun = asdict(runs.begin(memory))
     return f"{begun.pop('rules')}\n\n{json.dumps(begun, ensure_ascii=False)}"
 
 

@@ -6,10 +6,10 @@ from urllib.parse import parse_qs, quote, unquote
 
 from mcp import types
 
-from dsh_memory_mcp import files, home
-from dsh_memory_mcp.errors import Invalid, NotFound
+from dsh_memory_mcp.base import files, home
+from dsh_memory_mcp.base.errors import Invalid, NotFound
+from dsh_memory_mcp.dream import schedule
 from dsh_memory_mcp.facts.folders import LEGACY_NAME, Folder
-from dsh_memory_mcp.jobs import schedule
 from dsh_memory_mcp.memory import Memory, brief, notes, reading, status
 from dsh_memory_mcp.notes import workspace
 from dsh_memory_mcp.search.roots import WORKSPACE

@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 from mcp import types
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, create_model
 
-from dsh_memory_mcp.errors import Invalid
-from dsh_memory_mcp.files import Json
-from dsh_memory_mcp.jobs import schedule
+from dsh_memory_mcp.base.errors import Invalid
+from dsh_memory_mcp.base.files import Json
+from dsh_memory_mcp.dream import schedule
 from dsh_memory_mcp.memory import Memory
 
 F = TypeVar("F", bound=Callable[..., Any])

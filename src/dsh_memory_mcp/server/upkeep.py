@@ -4,10 +4,10 @@ import threading
 import time
 from collections.abc import Callable
 
-from dsh_memory_mcp import log
-from dsh_memory_mcp.jobs import schedule, unattended_dream
-from dsh_memory_mcp.jobs.provider import nodes
+from dsh_memory_mcp.base import log
+from dsh_memory_mcp.dream import schedule, unattended_dream
 from dsh_memory_mcp.memory import Memory, indexing
+from dsh_memory_mcp.provider import nodes
 
 _HANDSHAKE_SECONDS = 0.5
 _PAUSE_SECONDS = 30

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from starlette.responses import Response
 
-from dsh_memory_mcp.errors import Invalid
+from dsh_memory_mcp.base.errors import Invalid
 from dsh_memory_mcp.memory import collections
 from dsh_memory_mcp.memory.global_layer import Imported
 from dsh_memory_mcp.panel.visit import Visit, action, page

@@ -4,8 +4,8 @@ from itertools import groupby
 
 from starlette.responses import Response
 
-from dsh_memory_mcp import clock
-from dsh_memory_mcp.errors import NotFound
+from dsh_memory_mcp.base import clock
+from dsh_memory_mcp.base.errors import NotFound
 from dsh_memory_mcp.memory import browsing, edits, facts, search, versions
 from dsh_memory_mcp.memory.versions import Change
 from dsh_memory_mcp.panel.visit import PAGE_SIZE, Paged, Visit, action, page

@@ -7,11 +7,11 @@ from dataclasses import replace
 from starlette.responses import Response
 
 from dsh_memory_mcp.facts import exports
-from dsh_memory_mcp.jobs import global_candidates
-from dsh_memory_mcp.jobs.global_candidates import Source
 from dsh_memory_mcp.memory import facts, global_layer
 from dsh_memory_mcp.panel.pages.collections import imported
 from dsh_memory_mcp.panel.visit import PAGE_SIZE, Paged, Visit, action, page
+from dsh_memory_mcp.provider import global_candidates
+from dsh_memory_mcp.provider.global_candidates import Source
 
 
 @page("/global")

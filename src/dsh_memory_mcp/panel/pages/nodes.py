@@ -2,9 +2,8 @@
 
 from starlette.responses import Response
 
-from dsh_memory_mcp.jobs import team
-from dsh_memory_mcp.jobs.provider import nodes
 from dsh_memory_mcp.panel.visit import Visit, action, page
+from dsh_memory_mcp.provider import nodes, team
 
 
 @page("/nodes")

@@ -2,8 +2,8 @@
 
 from starlette.responses import Response
 
-from dsh_memory_mcp.jobs import review
 from dsh_memory_mcp.panel.visit import Visit, action, page
+from dsh_memory_mcp.provider import review
 
 
 @page("/review")

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from starlette.responses import Response
 
-from dsh_memory_mcp import files, settings
-from dsh_memory_mcp.errors import Conflict
+from dsh_memory_mcp.base import files, settings
+from dsh_memory_mcp.base.errors import Conflict
+from dsh_memory_mcp.base.settings import Settings
 from dsh_memory_mcp.panel.visit import LANGUAGE_COOKIE, Visit, action, page
-from dsh_memory_mcp.settings import Settings
 
 GROUPS = {
     "General": {

@@ -4,11 +4,11 @@ from datetime import date, timedelta
 
 from starlette.responses import Response
 
-from dsh_memory_mcp import clock
-from dsh_memory_mcp.jobs import schedule
-from dsh_memory_mcp.jobs.provider import usage
+from dsh_memory_mcp.base import clock
+from dsh_memory_mcp.dream import schedule
 from dsh_memory_mcp.memory import activity, browsing, facts, indexing, search, status
 from dsh_memory_mcp.panel.visit import PAGE_SIZE, Paged, Visit, action, page
+from dsh_memory_mcp.provider import usage
 
 _HEATMAP_WEEKS, _USAGE_WEEKS, _USAGE_DAYS = 26, 12, 14
 

@@ -16,8 +16,8 @@ from huggingface_hub import snapshot_download
 from huggingface_hub.errors import LocalEntryNotFoundError
 from safetensors.numpy import load_file
 
-from dsh_memory_mcp import files
-from dsh_memory_mcp.errors import Invalid
+from dsh_memory_mcp.base import files
+from dsh_memory_mcp.base.errors import Invalid
 from dsh_memory_mcp.search.model.embedder import DESCRIPTION, REVISIONS
 from dsh_memory_mcp.search.model.encoder import SENTENCEPIECE, TOKENIZER, Encoder
 

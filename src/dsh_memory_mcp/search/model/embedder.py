@@ -14,9 +14,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dsh_memory_mcp import files
-from dsh_memory_mcp.errors import Failure
-from dsh_memory_mcp.settings import DEFAULT_MODEL
+from dsh_memory_mcp.base import files
+from dsh_memory_mcp.base.errors import Failure
+from dsh_memory_mcp.base.settings import DEFAULT_MODEL
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

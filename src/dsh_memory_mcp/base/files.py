@@ -1,0 +1,276 @@
+"""The one place that locks, confines paths and changes files."""
+
+import hashlib
+import json
+import os
+import secrets
+import shutil
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from dsh_memory_mcp.base import home
+from dsh_memory_mcp.base.errors import Conflict, Invalid, StorageFailure
+
+Json = dict[str, Any]
+
+TEMPORARY = ".dsh-memory-*.tmp"
+_LOCKS: dict[Path, Any] = {}
+_RETRY_PAUSES = (0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
+
+
+def signature(stat: os.stat_result) -> str:
+    """Changes whenever the file does, even if a tool restores its mtime."""
+    return f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
+
+
+def read(path: Path) -> bytes | None:
+    """The file's bytes, or None if it does not exist."""
+    with reporting("read", path), suppress(FileNotFoundError, NotADirectoryError):
+        return path.read_bytes()
+    return None
+
+
+def matching(folder: Path, pattern: str) -> list[Path]:
+    """Sorted. A folder that cannot be listed has none, where `Path.glob` may raise."""
+    with suppress(OSError):
+        return sorted(folder.glob(pattern))
+    return []
+
+
+def decode(data: bytes) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise Invalid("not UTF-8; save it as UTF-8") from None
+
+
+def parse_object(data: bytes) -> Json:
+    """A JSON file, or one line of JSONL."""
+    try:
+        value = json.loads(decode(data))
+    except (ValueError, RecursionError) as error:
+        raise Invalid(f"not valid JSON ({getattr(error, 'msg', 'too large or too deep')})") from None
+    if not isinstance(value, dict):
+        raise Invalid("not a JSON object")
+    return value
+
+
+def read_object(path: Path) -> Json:
+    """A state file's content. A missing or damaged one is empty."""
+    with suppress(Invalid):
+        return parse_object(read(path) or b"{}")
+    return {}
+
+
+def json_line(value: object) -> bytes:
+    return _encode(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
+
+
+def json_file(value: object) -> bytes:
+    return _encode(json.dumps(value, ensure_ascii=False, indent=2))
+
+
+def digest(value: object, length: int = 16) -> str:
+    """A short, stable name for a text, or for anything that JSON can hold."""
+    data = value.encode(errors="replace") if isinstance(value, str) else json_line(value)
+    return hashlib.sha256(data).hexdigest()[:length]
+
+
+def printable(text: str) -> str:
+    """Without the half emoji that JavaScript leaves when it cuts a string."""
+    return text.encode(errors="replace").decode()
+
+
+def confine(root: Path, path: Path) -> Path:
+    """`path`, provided that neither `..` nor a symlink leads it out of `root`."""
+    if not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(root)):
+        raise Invalid(f"{path} leads outside {root}; nothing changed. Use a path inside it, without symlinks.")
+    return path
+
+
+def make_private(folder: Path) -> Path:
+    """Create a folder that only its owner reads and git ignores."""
+    ignore = folder / ".gitignore"
+    with reporting("create", folder):
+        if not ignore.exists() or not ignore.stat().st_size:  # a kill or a full disk can leave it empty
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            ignore.touch(0o600)
+            ignore.write_bytes(b"*\n")
+    return folder
+
+
+def write_lock() -> AbstractContextManager[None]:
+    """Held by every writer in every process. Re-entrant, so a caller can make a check and a write one step."""
+    # Not in the cache: deleting that while a writer is at work would let a second one in.
+    return lock(make_private(home.private()) / "write.lock")
+
+
+@contextmanager
+def lock(path: Path, timeout: float = 60) -> Iterator[None]:
+    """Exclude other threads and processes. The system releases the lock of a process that dies."""
+    threads, processes = _locks(path)
+    busy = StorageFailure(f"Another writer has held {path} for {timeout:g} s; nothing changed. Try again.")
+    if not threads.acquire(timeout=timeout):
+        raise busy
+    try:
+        with reporting("lock", path):
+            try:
+                held = processes.acquire(timeout=timeout, poll_interval=0.005)
+            except TimeoutError:
+                raise busy from None
+        with held:
+            yield
+    finally:
+        threads.release()
+
+
+def edit(path: Path, change: Callable[[bytes | None], bytes]) -> bytes:
+    """Replace a file by `change` of its bytes. Editors and git take no lock, so start over if one gets in between."""
+    with write_lock():
+        for _ in range(3):
+            before = read(path)
+            after = change(before)
+            if after == before:
+                return after
+            with _staged(path, after) as staged:
+                if read(path) == before:
+                    _move(staged, path)
+                    return after
+    raise Conflict(f"Another program keeps changing {path}; nothing was written. Try again.")
+
+
+def replace(path: Path, data: bytes, *, durable: bool = True) -> None:
+    """Put `data` at `path`, whole or not at all. A file that can be derived again need not be `durable`."""
+    with write_lock(), _staged(path, data, durable) as staged:
+        _move(staged, path, durable)
+
+
+def append(path: Path, lines: bytes) -> None:
+    """Add whole lines to a file of any size, or leave it as it was."""
+    with write_lock():
+        if not path.exists():
+            replace(path, lines)
+            return
+        with reporting("write", path), path.open("a+b") as file:
+            size = file.seek(0, os.SEEK_END)
+            file.seek(max(size - 1, 0))
+            pending = lines if file.read(1) in (b"", b"\n") else b"\n" + lines
+            try:
+                while pending:
+                    pending = pending[os.write(file.fileno(), pending) :]
+                os.fsync(file.fileno())
+            except OSError:
+                os.ftruncate(file.fileno(), size)
+                raise
+
+
+def remove(path: Path) -> None:
+    """Delete a file or a folder, if it exists."""
+    with write_lock(), reporting("remove", path), suppress(FileNotFoundError):
+        if path.is_dir() and not path.is_symlink():
+            _patiently(lambda: shutil.rmtree(path))
+        else:
+            _patiently(path.unlink)
+        _sync_folder(path.parent)
+
+
+def move(source: Path, target: Path) -> None:
+    with write_lock(), reporting("move", source):
+        _make_parents(target)
+        _move(source, target)
+        _sync_folder(source.parent)
+
+
+def restrict(path: Path, bits: int) -> None:
+    """Take permission bits away."""
+    with reporting("change the permissions of", path):
+        path.chmod(path.stat().st_mode & ~bits)
+
+
+def sweep(folder: Path) -> None:
+    """Delete what killed writers left in a folder. None of it was acknowledged."""
+    with write_lock():
+        for leftover in folder.glob(TEMPORARY):
+            remove(leftover)
+
+
+@contextmanager
+def reporting(action: str, path: Path) -> Iterator[None]:
+    """Turn a system error into one that names the file."""
+    try:
+        yield
+    except OSError as error:
+        raise StorageFailure(
+            f"Could not {action} {path}: {error.strerror or error}. It is as it was. "
+            "Check free space, permissions and programs that hold it open, then try again."
+        ) from error
+
+
+def _locks(path: Path) -> Any:
+    from filelock import FileLock  # slow to import, and readers never need it
+
+    # Not functools.cache: it can hand two threads two pairs, and a thread would then wait for its own lock.
+    return _LOCKS.get(path) or _LOCKS.setdefault(path, (threading.RLock(), FileLock(path, mode=0o600)))
+
+
+@contextmanager
+def _staged(path: Path, data: bytes, durable: bool = True) -> Iterator[Path]:
+    staged = path.with_name(TEMPORARY.replace("*", secrets.token_hex(6)))
+    with reporting("write", path):
+        owner_only = _make_parents(path)
+        sweep(path.parent)
+        try:
+            staged.touch(0o600 if owner_only else 0o666, exist_ok=False)
+            with staged.open("wb") as file:
+                if not owner_only and path.is_file():
+                    shutil.copymode(path, staged)
+                file.write(data)
+                file.flush()
+                if durable:
+                    os.fsync(file.fileno())
+            yield staged
+        finally:
+            staged.unlink(missing_ok=True)
+
+
+def _make_parents(path: Path) -> bool:
+    """Create the folders above `path`, and tell whether they are private."""
+    private = [make_private(root) for root in (home.private(), home.cache()) if path.is_relative_to(root)]
+    for folder in reversed([folder for folder in path.parents if not folder.exists()]):
+        folder.mkdir(mode=0o700 if private else 0o777, exist_ok=True)
+        _sync_folder(folder.parent)
+    return bool(private)
+
+
+def _move(source: Path, target: Path, durable: bool = True) -> None:
+    _patiently(lambda: source.replace(target))
+    if durable:
+        _sync_folder(target.parent)
+
+
+def _patiently(step: Callable[[], object]) -> None:
+    """Windows refuses while an editor or a virus scanner has the file open."""
+    for pause in _RETRY_PAUSES:
+        with suppress(PermissionError):
+            step()
+            return
+        time.sleep(pause)
+    step()
+
+
+def _sync_folder(folder: Path) -> None:
+    with suppress(OSError):  # Windows and some network file systems cannot
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _encode(text: str) -> bytes:
+    # A lone surrogate becomes the JSON escape that it was read from.
+    return text.encode(errors="backslashreplace") + b"\n"

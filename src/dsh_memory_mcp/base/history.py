@@ -1,0 +1,113 @@
+"""Earlier versions of facts and notes, one file each, in the owner-only folder."""
+
+import re
+import unicodedata
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Literal
+
+from dsh_memory_mcp.base import clock, files, home
+
+FORMAT_VERSION = 1
+_ID = re.compile(r"v-([0-9a-f]{10})-[0-9]{1,9}")
+_FIELD_TYPES: dict[str, type | tuple[type, ...]] = {
+    **dict.fromkeys(("id", "client", "action", "kind", "subject", "file"), str),
+    "at": int,
+    "text": (str, type(None)),
+}
+
+
+@dataclass(frozen=True)
+class Version:
+    """What a fact or note was just before `action` changed it."""
+
+    id: str
+    at: int
+    client: str
+    action: str
+    kind: Literal["fact", "note"]
+    subject: str  # a fact's id, or a note's path in the workspace
+    file: str
+    text: str | None  # a fact's JSONL line or a note's whole text; None where there was none
+
+
+def folder() -> Path:
+    return home.private() / "history"
+
+
+def keep(kind: Literal["fact", "note"], subject: str, file: Path, data: bytes | None, action: str, client: str) -> None:
+    """Call before the change, so that no crash can lose the earlier version."""
+    shelf = _shelf(subject)
+    with files.write_lock():
+        number = 1 + max((_number(path.stem) for path in paths(subject)), default=0)
+        text = None if data is None else data.decode()
+        save(Version(f"v-{shelf.name}-{number}", clock.now(), client, action, kind, subject, str(file), text))
+
+
+def save(version: Version) -> None:
+    stored = {"formatVersion": FORMAT_VERSION, **asdict(version), "place": _place(version)}
+    files.replace(_path(version), files.json_file(stored))
+
+
+def versions(subject: str | None = None) -> list[Version]:
+    """Newest first: of one fact or note, or of all."""
+    found = [version for path in paths(subject) if (version := read(path))]
+    # One subject's versions go by their numbers, which a clock that is set back cannot disturb.
+    return sorted(found, key=lambda version: (0 if subject else version.at, _number(version.id)), reverse=True)
+
+
+def paths(subject: str | None = None) -> list[Path]:
+    return sorted(_shelf(subject).glob("v-*.json") if subject else folder().glob("*/v-*.json"))
+
+
+def find(version_id: str) -> Version | None:
+    parts = _ID.fullmatch(version_id)
+    return read(folder() / parts[1] / f"{version_id}.json") if parts else None
+
+
+def read(path: Path) -> Version | None:
+    """None for a file that is missing or damaged."""
+    stored = files.read_object(path)
+    if not all(name in stored and isinstance(stored[name], kind) for name, kind in _FIELD_TYPES.items()):
+        return None
+    anchor, _, rest = str(stored.get("place")).partition("/")
+    if (base := _anchors(stored["kind"]).get(anchor)) and ".." not in rest.split("/"):
+        stored["file"] = str(base.joinpath(*rest.split("/")))
+    version = Version(**{name: stored[name] for name in _FIELD_TYPES})
+    return version if version.kind in ("fact", "note") and _path(version) == path else None
+
+
+def erase(version: Version) -> None:
+    shelf = _shelf(version.subject)
+    with files.write_lock():
+        files.remove(_path(version))
+        if not paths(version.subject):
+            files.remove(shelf)
+
+
+def _anchors(kind: str) -> dict[str, Path]:
+    """The folders that move when a backup is put back elsewhere. A project does not move with the user's home."""
+    stores = {"$DSH_HOME": home.dsh(), "$DSH_AGENTS_HOME": home.agents()}
+    return stores | {"~": Path.home()} if kind == "note" else stores
+
+
+def _place(version: Version) -> str | None:
+    """The version's file, spelled so that it is found under any home."""
+    file = Path(version.file)
+    for anchor, base in _anchors(version.kind).items():
+        if file.is_relative_to(base):
+            return f"{anchor}/{file.relative_to(base).as_posix()}"
+    return None
+
+
+def _shelf(subject: str) -> Path:
+    return folder() / files.digest(unicodedata.normalize("NFC", subject), 10)
+
+
+def _path(version: Version) -> Path:
+    return _shelf(version.subject) / f"{version.id}.json"
+
+
+def _number(version_id: str) -> int:
+    last = version_id.rpartition("-")[2]
+    return int(last) if last.isdecimal() else 0

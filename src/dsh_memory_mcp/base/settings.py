@@ -1,0 +1,279 @@
+"""Settings: their defaults, their checks, and the two files that hold them."""
+
+import json
+import locale
+import os
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, fields
+from datetime import tzinfo
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from dsh_memory_mcp.base import files, home
+from dsh_memory_mcp.base.errors import Failure, Invalid, Problem, choose
+
+Parser = Callable[[str, Any], Any]
+
+DEFAULT_MODEL = "ibm-granite/granite-embedding-107m-multilingual"
+_SIGNAL_WORDS = "记住,下次,以后,偏好,习惯,约定,规则,常,总是,从不,remember,preference,always,never,habit,rule"
+# dsh-reme-lite keeps these in the workspace. No other key is read from there: a vault may come from anyone.
+_WORKSPACE_KEYS = ("language", "dreamEnabled", "dreamCron", "dreamTimeZone", "briefEnabled", "briefBudget")
+
+
+def _text(key: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise Invalid(f"{key} must be text.")
+    return value.strip()
+
+
+def _name(key: str, value: Any) -> str:
+    if not (name := _text(key, value)):
+        raise Invalid(f"{key} cannot be blank.")
+    return name
+
+
+def _switch(key: str, value: Any) -> bool:
+    yes, no = ("true", "on", "yes", "1"), ("false", "off", "no", "0")
+    return choose(key, str(value), yes + no) in yes
+
+
+def _number(low: int, high: int) -> Parser:
+    def parse(key: str, value: Any) -> int:
+        if not re.fullmatch(r"\s*\d{1,9}\s*", str(value)) or not low <= int(value) <= high:
+            raise Invalid(f"{key} must be a whole number from {low} to {high}.")
+        return int(value)
+
+    return parse
+
+
+def _one_of(*choices: str) -> Parser:
+    return lambda key, value: choose(key, value, choices)
+
+
+def _list_of(item: Parser) -> Parser:
+    def parse(key: str, value: Any) -> tuple[str, ...]:
+        if isinstance(value, str) and value.lstrip().startswith("["):
+            try:
+                value = json.loads(value)
+            except ValueError:
+                raise Invalid(f"{key} must be a JSON list, or values separated by commas.") from None
+        parts = value if isinstance(value, list | tuple) else re.split("[,，、]", _text(key, value))
+        return tuple(dict.fromkeys(item(key, part) for part in parts if _text(key, part) not in ("", "none")))
+
+    return parse
+
+
+def _folder(key: str, value: Any) -> str:
+    folder = _text(key, value)
+    if folder and not home.project_mark(folder):
+        raise Invalid(f"{key} needs an absolute path, or one that starts with ~, not {folder!r}.")
+    return folder
+
+
+def _provider(key: str, value: Any) -> str:
+    return choose(key, value or "none", ("deepseek-official", "openai-compatible", "none")).removesuffix("none")
+
+
+def _url(key: str, value: Any) -> str:
+    url = _text(key, value)
+    if url and not re.fullmatch(r"(?i)https?://[^\s/]\S*", url):
+        raise Invalid(f"{key} must start with http:// or https://.")
+    if re.search(r"://[^/]*@|[?#]", url):  # the address is shown in replies, so it must hold no secret
+        raise Invalid(f"{key} cannot hold a password or a query. Put the key in apiKey.")
+    return url
+
+
+def _key(key: str, value: Any) -> str:
+    secret = _text(key, value)
+    if not re.fullmatch(r"[!-~]*", secret):  # it goes into a header
+        raise Invalid(f"{key} holds a space or a character that is not ASCII. Copy the key again.")
+    return secret
+
+
+def _cron(key: str, value: Any) -> str:
+    from croniter import croniter
+
+    cron = " ".join(_text(key, value).split())
+    try:
+        if len(cron.split()) == 5:
+            croniter(cron).get_next()
+            return cron
+    except ValueError:
+        pass
+    raise Invalid(
+        f"{cron!r:.80} is not a cron expression that ever runs. Give five fields: minute 0-59, hour 0-23, "
+        "day 1-31, month 1-12 and weekday 0-6, each with * , - or /, as in '0 23 * * *'."
+    )
+
+
+def _zone(key: str, value: Any) -> str:
+    name = _text(key, value)
+    try:
+        return name and ZoneInfo(name).key
+    except (KeyError, ValueError, OSError):
+        raise Invalid(f"{name!r:.80} is not a time zone. Use an IANA name such as Asia/Shanghai or UTC.") from None
+
+
+def _setting(default: Any, parse: Parser) -> Any:
+    return field(default=default, metadata={"parse": parse}, repr=False)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The values in effect. A key such as `recallTopK` is the attribute `recall_top_k`."""
+
+    root: str = _setting("", _folder)
+    language: str = _setting("auto", _one_of("auto", "zh", "en"))
+
+    semantic: bool = _setting(True, _switch)
+    embedding_model: str = _setting(DEFAULT_MODEL, _name)
+    warmup_on_start: bool = _setting(False, _switch)
+    recall_top_k: int = _setting(10, _number(1, 1000))
+
+    summary_mode: str = _setting("all", _one_of("all", "global"))
+    brief_budget: int = _setting(4000, _number(200, 9000))
+    brief_enabled: bool = _setting(False, _switch)
+
+    capture: bool = _setting(True, _switch)
+    capture_exclude: tuple[str, ...] = _setting((), _list_of(_folder))
+
+    dream_enabled: bool = _setting(False, _switch)
+    dream_cron: str = _setting("0 23 * * *", _cron)
+    dream_time_zone: str = _setting("", _zone)
+
+    auto_extract: bool = _setting(True, _switch)
+    extract_mode: str = _setting("event-counter", _one_of("signal", "counter", "event-counter"))
+    extract_interval: int = _setting(5, _number(1, 1_000_000))
+    signal_words: tuple[str, ...] = _setting(tuple(_SIGNAL_WORDS.split(",")), _list_of(_text))
+
+    provider: str = _setting("", _provider)
+    base_url: str = _setting("", _url)
+    api_key: str = _setting("", _key)
+    model_jobs: tuple[str, ...] = _setting((), _list_of(_one_of("recall", "extract", "dream")))
+    model: str = _setting("deepseek-v4-flash", _name)
+    review_model: str = _setting("deepseek-v4-pro", _name)
+    max_node_kb: int = _setting(600, _number(1, 1_000_000))
+    provider_timeout: int = _setting(300, _number(1, 3600))
+    rerank_prompt: str = _setting("", _text)
+    extract_rules_prompt: str = _setting("", _text)
+    extract_lessons_prompt: str = _setting("", _text)
+
+    problems: tuple[Problem, ...] = ()
+
+    @property
+    def workspace(self) -> Path:
+        return Path(self.root).expanduser() if self.root else home.dsh() / "memory"
+
+    @cached_property
+    def zone(self) -> tzinfo:
+        from tzlocal import get_localzone
+
+        return ZoneInfo(self.dream_time_zone) if self.dream_time_zone else get_localzone()
+
+    @property
+    def chinese(self) -> bool:
+        locales = (os.environ.get(variable) for variable in ("LC_ALL", "LC_MESSAGES", "LANG"))
+        spoken = next(filter(None, locales), locale.getlocale()[0] or "") if self.language == "auto" else self.language
+        return spoken.lower().startswith(("zh", "chinese"))
+
+    @property
+    def key_in_effect(self) -> str:
+        """DeepSeek's variable stands in for `apiKey`, and goes to no other provider."""
+        if self.api_key or self.provider != "deepseek-official":
+            return self.api_key
+        return _key("DEEPSEEK_API_KEY", os.environ.get("DEEPSEEK_API_KEY", ""))
+
+    def runs_unattended(self, job: str) -> bool:
+        """Whether a tool, a hook or the schedule may call the provider for this job."""
+        return bool(self.provider) and job in self.model_jobs
+
+    def shown(self, key: str) -> Any:
+        """A value as people may see it: the key is only ever "set" or blank."""
+        key = choose("The setting", key, KEYS)
+        value = getattr(self, _FIELDS[key].name)
+        return "(set)" if key == "apiKey" and value else value
+
+
+_FIELDS = {re.sub("_(.)", lambda m: m[1].upper(), each.name): each for each in fields(Settings) if each.metadata}
+KEYS = tuple(_FIELDS)
+
+
+def own_file() -> Path:
+    return home.private() / "settings.json"
+
+
+def variable(key: str) -> str:
+    """The environment variable that overrides a key."""
+    return f"DSH_MEMORY_{_FIELDS[key].name.upper()}"
+
+
+def load() -> Settings:
+    """Defaults, then the files, then the environment. A bad value is reported and has no effect."""
+    values: dict[str, Any] = {}
+    problems: list[Problem] = []
+
+    def take(source: str, key: str, value: Any) -> None:
+        try:
+            values[_FIELDS[key].name] = _parse(key, value)
+        except Invalid as error:
+            problems.append(Problem(source, 1, f"setting ignored: {error}"))
+
+    def take_file(path: Path, keys: tuple[str, ...]) -> None:
+        try:
+            stored = _parse_file(files.read(path))
+        except Failure as error:
+            problems.append(Problem(str(path), 1, f"settings ignored: {error}"))
+            stored = {}
+        for key in keys:
+            if override := os.environ.get(variable(key), "").strip():
+                take(variable(key), key, override)
+            elif stored.get(key) is not None:
+                take(str(path), key, stored[key])
+
+    take_file(own_file(), tuple(key for key in KEYS if key not in _WORKSPACE_KEYS))
+    take_file(_workspace_file(Settings(**values)), _WORKSPACE_KEYS)
+    if values.get("provider") == "openai-compatible" and "model" in values:
+        values.setdefault("review_model", values["model"])  # another server has no model of DeepSeek's name
+    return Settings(**values, problems=tuple(problems))
+
+
+def store(changes: dict[str, Any]) -> Settings:
+    """Check every value, then save them all. Returns the settings now in effect."""
+    spelled = {choose("The setting", key, KEYS): value for key, value in changes.items()}
+    checked = {key: _parse(key, value) for key, value in spelled.items()}
+    _update(own_file(), {key: value for key, value in checked.items() if key not in _WORKSPACE_KEYS})
+    _update(_workspace_file(load()), {key: value for key, value in checked.items() if key in _WORKSPACE_KEYS})
+    return load()
+
+
+def stored(key: str) -> Any:
+    """The value in our own file, whatever the environment says."""
+    with suppress(Invalid):
+        return _parse(key, files.read_object(own_file()).get(key))
+    return _FIELDS[key].default
+
+
+def _parse(key: str, value: Any) -> Any:
+    return _FIELDS[key].metadata["parse"](key, value)
+
+
+def _parse_file(data: bytes | None) -> files.Json:
+    return files.parse_object(data) if data and data.strip() else {}
+
+
+def _workspace_file(settings: Settings) -> Path:
+    return settings.workspace / "metadata" / "settings.json"
+
+
+def _update(path: Path, changes: files.Json) -> None:
+    if not changes:
+        return
+    files.confine(path.parent.parent, path.parent)
+    try:
+        files.edit(path, lambda old: files.json_file(_parse_file(old) | changes))
+    except Invalid as error:
+        raise Invalid(f"{path} is {error}, so it was left as it is. Mend or delete it, then try again.") from None

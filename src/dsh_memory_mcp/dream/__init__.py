@@ -1,0 +1,1 @@
+"""Consolidation: turning dialog into notes, and when to do it."""

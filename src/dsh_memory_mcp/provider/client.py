@@ -1,0 +1,162 @@
+"""Put questions to the provider: a few at a time, each with a total deadline, backing off when told to."""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+import httpx
+import tenacity
+
+from dsh_memory_mcp import provider
+from dsh_memory_mcp.base import files
+from dsh_memory_mcp.memory import Memory
+from dsh_memory_mcp.provider import ProviderFailure, nodes, usage, wire
+from dsh_memory_mcp.provider.wire import A, Question
+
+MAX_CONCURRENT = 4
+ATTEMPTS = 3
+FIRST_PAUSE_SECONDS = 1.0
+_MAX_RESPONSE_BYTES = 8 * 1024 * 1024
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+# Shared by all threads: a server answers many recalls at once, each in an event loop of its own.
+_SLOTS = threading.BoundedSemaphore(MAX_CONCURRENT)
+
+
+def ask(memory: Memory, label: str, question: Question[A], within: float | None = None) -> A:
+    (result,) = ask_each(memory, label, [question], within)
+    if isinstance(result, ProviderFailure):
+        raise result
+    return result
+
+
+def ask_each(
+    memory: Memory, label: str, questions: Sequence[Question[A]], within: float | None = None
+) -> list[A | ProviderFailure]:
+    """An answer or a failure for each question. `within` limits the seconds for all of them together."""
+    return asyncio.run(_ask_each(memory, label, provider.endpoint(memory.settings), questions, within))
+
+
+def ask_some(
+    memory: Memory, label: str, questions: Sequence[Question[A]], within: float | None = None
+) -> list[A | None]:
+    """Like `ask_each`, but a failure is a notice and None. Only if every call fails is it an error."""
+    results = ask_each(memory, label, questions, within)
+    failures = [result for result in results if isinstance(result, ProviderFailure)]
+    if failures and len(failures) == len(results):
+        raise failures[0]
+    if failures:
+        memory.notify(f"{len(failures)} of {len(results)} calls were skipped, so this is incomplete. {failures[0]}")
+    return [None if isinstance(result, ProviderFailure) else result for result in results]
+
+
+async def _ask_each(
+    memory: Memory, label: str, url: str, questions: Sequence[Question[A]], within: float | None
+) -> list[A | ProviderFailure]:
+    key = memory.settings.key_in_effect
+    until = None if within is None else asyncio.get_running_loop().time() + within
+    try:
+        http = httpx.AsyncClient(
+            headers={"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {}),
+            timeout=httpx.Timeout(None, connect=10),
+            trust_env=httpx.URL(url).host not in _LOOPBACK,  # what is meant for this machine passes no proxy
+        )
+    except (httpx.InvalidURL, ImportError, ValueError, OSError):
+        raise ProviderFailure("no connection could be set up", "Check baseUrl and the proxy variables.") from None
+    async with http:
+        session = _Session(memory, label, http, url, until)
+        heartbeat = asyncio.create_task(_beat(memory))
+        try:
+            return await asyncio.gather(*map(session.result_of, questions))
+        finally:
+            heartbeat.cancel()
+
+
+@dataclass
+class _Session:
+    memory: Memory
+    label: str
+    http: httpx.AsyncClient
+    url: str
+    until: float | None
+    plain: bool = False  # the server has refused an optional parameter
+
+    async def result_of(self, question: Question[A]) -> A | ProviderFailure:
+        # A queued request gets blank lines for minutes, so a timeout on reading would never fire.
+        try:
+            async with asyncio.timeout_at(self.until), _slot():
+                with nodes.calling(self.memory, self.label):
+                    return await self._with_retries(question)
+        except TimeoutError:
+            return _too_slow()
+        except ProviderFailure as failure:
+            return failure
+
+    async def _with_retries(self, question: Question[A]) -> A:
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception_type(wire.Passing),
+            stop=tenacity.stop_after_attempt(ATTEMPTS)
+            | tenacity.stop_before_delay(self.memory.settings.provider_timeout),
+            wait=_pause,
+            reraise=True,
+        )
+        try:
+            async with asyncio.timeout(self.memory.settings.provider_timeout):
+                return await retrying(self._attempt, question)
+        except TimeoutError:
+            raise _too_slow() from None
+
+    async def _attempt(self, question: Question[A]) -> A:
+        settings = self.memory.settings
+        model = usage.model_for(settings, self.label)
+        response, body = await self._post(wire.request(settings, model, question, self.plain))
+        if spent := wire.tokens(body):
+            fresh = spent.prompt_tokens - spent.cached
+            usage.record(self.memory, self.label, model, fresh, spent.completion_tokens, spent.cached)
+        if response.is_success:
+            return wire.answer(body, question, settings.key_in_effect)
+        failure = wire.refusal(
+            response.status_code, body, response.headers.get("Retry-After", ""), settings.key_in_effect
+        )
+        self.plain |= isinstance(failure, wire.TooDemanding) and settings.provider == "openai-compatible"
+        raise failure
+
+    async def _post(self, request: files.Json) -> tuple[httpx.Response, bytes]:
+        body = bytearray()
+        try:
+            async with self.http.stream("POST", self.url, content=files.json_line(request)) as response:
+                async for part in response.aiter_bytes():
+                    body += part
+                    if len(body) > _MAX_RESPONSE_BYTES:
+                        raise ProviderFailure("the response is over 8 MiB", "Check baseUrl.")
+        except httpx.HTTPError as error:
+            advice = f"Check that {self.url} is right and running."
+            raise wire.Passing("the connection failed", advice, type(error).__name__) from None
+        return response, bytes(body)
+
+
+@asynccontextmanager
+async def _slot() -> AsyncIterator[None]:
+    while not _SLOTS.acquire(blocking=False):
+        await asyncio.sleep(0.02)
+    try:
+        yield
+    finally:
+        _SLOTS.release()
+
+
+async def _beat(memory: Memory) -> None:
+    while True:
+        await asyncio.sleep(nodes.HEARTBEAT_SECONDS)
+        nodes.publish(memory)
+
+
+def _pause(state: tenacity.RetryCallState) -> float:
+    growing = tenacity.wait_exponential(FIRST_PAUSE_SECONDS) + tenacity.wait_random(0, FIRST_PAUSE_SECONDS / 2)
+    failure = state.outcome.exception() if state.outcome else None
+    return max(growing(state), failure.retry_after if isinstance(failure, wire.Passing) else 0)
+
+
+def _too_slow() -> ProviderFailure:
+    return ProviderFailure("no answer came in time", "Try again later, or see providerTimeout and maxNodeKb.")

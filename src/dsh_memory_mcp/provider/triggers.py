@@ -1,0 +1,89 @@
+"""When a conversation is worth searching for new facts, counted for each conversation apart."""
+
+import re
+
+from dsh_memory_mcp.base import files
+from dsh_memory_mcp.dialog.turns import Turn
+from dsh_memory_mcp.memory import Memory, capture
+from dsh_memory_mcp.memory.session_state import SessionState
+from dsh_memory_mcp.provider import extraction
+
+ENGLISH = (
+    "Besides your task, check this conversation for something worth keeping: a lasting rule or preference of the "
+    "user's, or a pitfall with its cause. Store each with the remember tool, with cues. Leave out steps, code, "
+    "to-dos, secrets and what came from memory. If there is nothing, do not mention this."
+)
+CHINESE = (
+    "在完成任务之外，请检查本次对话中有没有值得长期保存的内容：用户的长期规则或偏好，或者踩过的坑及其原因。"
+    "每一条都用 remember 工具保存，并附上 cues。不要保存操作过程、代码、待办、密钥，以及本就来自记忆的内容。"
+    "如果没有，不必提及。"
+)
+
+
+def prompt_arrived(memory: Memory, session: str, prompt: str) -> str:
+    """What to ask of the agent now, if anything. Once it has been asked, call `agent_was_asked`."""
+    # A provider needs the dialog on disk, so it waits for the turn's end.
+    unattended = memory.settings.runs_unattended("extract") and memory.settings.capture
+    due = SessionState(session).read().get("due") or (not unattended and _has_signal(memory, prompt))
+    return _request(memory) if due and _applies(memory) else ""
+
+
+def agent_was_asked(session: str) -> None:
+    SessionState(session).update(due=False, asked=True)
+
+
+def turn_ended(memory: Memory, session: str, turns: list[Turn], dialog_path: str | None) -> None:
+    """`dialog_path` is None where nothing is captured."""
+    if not _applies(memory):
+        return
+    state = SessionState(session)
+    if memory.settings.extract_mode != "signal":
+        _count(memory, state, dialog_path)
+    elif state.read().get("asked"):  # "I will remember that" answers our request, and is no new signal
+        state.update(asked=False)
+    elif any(_has_signal(memory, turn.text) for turn in turns):
+        _fire(memory, state, dialog_path)
+
+
+def context_changed(memory: Memory, session: str, dialog_path: str | None) -> None:
+    """The conversation was resumed or compacted."""
+    if _applies(memory) and memory.settings.extract_mode == "event-counter":
+        _count(memory, SessionState(session), dialog_path)
+
+
+def after_capture(memory: Memory, captured: capture.Captured) -> None:
+    """For clients without hooks: the request travels in the tool's reply."""
+    if captured.turns:
+        turn_ended(memory, captured.session, captured.turns, captured.path)
+    if request := prompt_arrived(memory, captured.session, ""):
+        memory.notify(request)
+        SessionState(captured.session).update(due=False)
+
+
+def _count(memory: Memory, state: SessionState, dialog_path: str | None) -> None:
+    with files.write_lock():
+        count = state.read().get("count", 0) + 1
+        reached = count >= memory.settings.extract_interval
+        state.update(count=0 if reached else count)
+    if reached:
+        _fire(memory, state, dialog_path)
+
+
+def _fire(memory: Memory, state: SessionState, dialog_path: str | None) -> None:
+    captured = dialog_path if dialog_path and (memory.workspace / dialog_path).is_file() else None
+    if not (captured and extraction.start(memory, captured)):
+        state.update(due=True)
+
+
+def _applies(memory: Memory) -> bool:
+    return memory.settings.auto_extract and not capture.is_excluded(memory, memory.mark)
+
+
+def _has_signal(memory: Memory, text: str) -> bool:
+    words = memory.settings.signal_words
+    pattern = "|".join(map(re.escape, words))
+    return memory.settings.extract_mode == "signal" and bool(words and re.search(pattern, text, re.IGNORECASE))
+
+
+def _request(memory: Memory) -> str:
+    return CHINESE if memory.settings.chinese else ENGLISH
