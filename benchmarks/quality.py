@@ -15,6 +15,8 @@ import datasets
 from harness import Home, Server, append_rows, fact_row, write_text
 from rivals import Baseline, ReMe
 
+from dsh_memory_mcp.memory import Caller
+
 OURS, BASELINE = "dsh-memory-mcp", "rank-bm25 + jieba"
 
 
@@ -88,7 +90,7 @@ def call_in_process(tool, **arguments):
     from dsh_memory_mcp.memory import Memory
     from dsh_memory_mcp.server.app import TOOLS
 
-    return TOOLS[tool].call(Memory.open(None, "benchmark"), TOOLS[tool].check(arguments)).structured_content
+    return TOOLS[tool].call(Memory.open(Caller("benchmark")), TOOLS[tool].check(arguments)).structured_content
 
 
 def draw(scores, path):

@@ -4,6 +4,7 @@ What each one does is tested with the feature that it governs.
 """
 
 import json
+import os
 import re
 from pathlib import Path
 
@@ -118,7 +119,7 @@ def test_the_key_can_be_piped_in_and_is_never_shown(home, agent):
         ["global", "export"],
     ):
         shown += home.cli(*command).output + home.cli(*command, "--json").output
-    shown += agent.request("read_resource", "memory://status").contents[0].text + repr(settings.load())
+    shown += agent.request("read_resource", "memory://status").contents[0].text + repr(settings.load(os.environ))
     assert "(set)" in shown and SECRET not in shown
     assert home.holding(SECRET) == [settings.own_file()]
 
@@ -130,15 +131,15 @@ def test_an_address_cannot_carry_a_secret(home, url):
 
 
 def test_a_mistyped_address_does_not_fall_back_to_deepseeks(monkeypatch):
-    settings.store({"provider": "deepseek-official", "apiKey": SECRET})
-    assert provider.endpoint(settings.load()) == "https://api.deepseek.com/chat/completions"
+    settings.store({"provider": "deepseek-official", "apiKey": SECRET}, os.environ)
+    assert provider.endpoint(settings.load(os.environ)) == "https://api.deepseek.com/chat/completions"
     monkeypatch.setenv("DSH_MEMORY_BASE_URL", "127.0.0.1:1")
     with pytest.raises(Invalid, match="baseUrl is not valid"):
-        provider.endpoint(settings.load())
+        provider.endpoint(settings.load(os.environ))
 
 
 def test_another_servers_model_also_reviews_unless_one_is_named(home):
-    settings.store({"provider": "openai-compatible", "model": "llama"})
+    settings.store({"provider": "openai-compatible", "model": "llama"}, os.environ)
     assert value(home, "reviewModel") == "llama"
-    settings.store({"reviewModel": "careful"})
+    settings.store({"reviewModel": "careful"}, os.environ)
     assert value(home, "reviewModel") == "careful"

@@ -85,7 +85,7 @@ def test_a_fork_does_not_capture_its_parents_turns_again(home):
     assert said(home) == ["Plan the migration.", "Two steps.", "Try one step.", "It works."]
 
 
-def test_only_another_repository_is_another_project(home):
+def test_a_conversation_belongs_to_the_project_where_it_began(home):
     blog, scratch = home.add_project("blog"), home.path / "scratch"
     scratch.mkdir()
     session = ClaudeCode(home)
@@ -94,7 +94,7 @@ def test_only_another_repository_is_another_project(home):
 
     session.fire("Stop")
 
-    assert [turn["project"] for turn in dialog(home)] == [str(home.project), str(home.project), str(blog)]
+    assert [turn["project"] for turn in dialog(home)] == [str(home.project)] * 3
 
 
 def test_an_excluded_project_is_not_captured_and_others_are(home):

@@ -140,6 +140,7 @@ def test_a_file_that_cannot_be_edited_safely_is_left_alone_with_text_to_paste(ho
 
 def test_a_dry_run_shows_the_change_and_writes_nothing(home):
     home.write(home.path / ".cursor" / "mcp.json", '{\n  "key": "private",\n  "n": 1\n}\n')
+    home.cli("config")  # opening a project records it
     before = set(home.path.rglob("*")), home.snapshot()
 
     shown = home.cli("install", "cursor", "--dry-run", "--agents-md").stdout

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from dsh_memory_mcp.base import log
-from dsh_memory_mcp.memory import Memory
+from dsh_memory_mcp.memory import Caller, Memory
 from dsh_memory_mcp.provider import extraction
 from tests.fake_provider import Reply, every_fault, provider_fixture  # noqa: F401
 from tests.support import eventually, fact, jsonl, turn
@@ -185,7 +185,7 @@ def test_a_trigger_extracts_in_the_background(home, agent, provider):
 def test_a_failure_in_the_background_is_logged_without_any_text(home, provider):
     home.report("config", "set", "modelJobs", "extract")
     provider.answer(Reply("No balance for 'ships the shop'", status=402))
-    assert extraction.start(Memory.open(home.project, "hook"), DIALOG)
+    assert extraction.start(Memory.open(Caller("hook", home.project)), DIALOG)
     ((_, line),) = eventually(log.errors_since_start)
     assert "HTTP 402" in line and "shop" not in line
 
@@ -193,4 +193,4 @@ def test_a_failure_in_the_background_is_logged_without_any_text(home, provider):
 def test_auto_extract_turns_the_triggers_off(home, provider):
     home.report("config", "set", "modelJobs", "extract")
     home.report("config", "set", "autoExtract", "off")
-    assert not extraction.start(Memory.open(home.project, "hook"), DIALOG)
+    assert not extraction.start(Memory.open(Caller("hook", home.project)), DIALOG)

@@ -9,7 +9,7 @@ import threading
 import pytest
 
 from dsh_memory_mcp.dream import schedule, unattended_dream
-from dsh_memory_mcp.memory import Memory
+from dsh_memory_mcp.memory import Caller, Memory
 from dsh_memory_mcp.provider import client, extraction, nodes
 from tests.fake_provider import KEY, FakeProvider, Reply, provider_fixture  # noqa: F401
 from tests.support import eventually, fact, turn
@@ -31,7 +31,7 @@ def failure(home, *arguments):
 
 def use_everything_unattended(home, agent):
     home.write_rows(DIALOG, [turn("Remember that we always deploy on Thursday afternoons.")])
-    memory = Memory.open(home.project, "test")
+    memory = Memory.open(Caller("test", home.project))
     schedule.enqueue(memory, "timer")
     agent.remember("Carts expire after a day.")
     assert agent.recall("flaky cache") == ["The cache is flaky."]
@@ -153,7 +153,7 @@ def test_calls_run_together_but_only_a_few_at_once(home, provider):
     home.report("config", "set", "maxNodeKb", 1)
     home.write_facts(*(fact(f"w{number} " * 200) for number in range(11)))
     together, running = threading.Barrier(client.MAX_CONCURRENT, timeout=30), []
-    memory = Memory.open(None, "test")
+    memory = Memory.open(Caller("test"))
 
     def when_all_slots_are_taken(request):
         together.wait()
@@ -203,7 +203,7 @@ def test_a_silent_node_is_stale_after_a_minute_and_swept_after_a_day(home, provi
 
 @pytest.mark.parametrize(
     ("module", "heavy"),
-    [("jobs.extraction", "httpx pydantic mcp"), ("server.app", "tenacity dsh_memory_mcp.provider.client")],
+    [("provider.extraction", "httpx pydantic mcp"), ("server.app", "tenacity dsh_memory_mcp.provider.client")],
 )
 def test_hooks_and_servers_start_without_the_client(module, heavy):
     code = f"import sys, dsh_memory_mcp.{module}; print(*sys.modules)"

@@ -1,5 +1,7 @@
 """When the agent is asked to look for new facts."""
 
+import os
+
 import pytest
 
 from dsh_memory_mcp.base import settings
@@ -22,7 +24,7 @@ def test_by_default_every_fifth_turn_of_a_conversation_asks(home):
 
 @pytest.mark.parametrize(("mode", "expected"), [("event-counter", True), ("counter", False)])
 def test_resumption_and_compaction_count_only_as_events(home, mode, expected):
-    settings.store({"extractMode": mode, "extractInterval": 3})
+    settings.store({"extractMode": mode, "extractInterval": 3}, os.environ)
     session = ClaudeCode(home)
 
     session.turn("One.")
@@ -33,7 +35,7 @@ def test_resumption_and_compaction_count_only_as_events(home, mode, expected):
 
 
 def test_a_signal_word_asks_at_once_and_the_answer_to_it_does_not_ask_again(home):
-    settings.store({"extractMode": "signal"})
+    settings.store({"extractMode": "signal"}, os.environ)
     session = ClaudeCode(home)
 
     assert not asked(session.turn("Rename the cart."))
@@ -45,7 +47,7 @@ def test_a_signal_word_asks_at_once_and_the_answer_to_it_does_not_ask_again(home
 
 
 def test_the_request_follows_the_language_and_the_users_own_words(home):
-    settings.store({"extractMode": "signal", "signalWords": "c++，切记", "language": "zh"})
+    settings.store({"extractMode": "signal", "signalWords": "c++，切记", "language": "zh"}, os.environ)
 
     assert ClaudeCode(home).turn("Always ccc.") == ""
     assert triggers.CHINESE in ClaudeCode(home).turn("切记先备份")
@@ -53,14 +55,14 @@ def test_the_request_follows_the_language_and_the_users_own_words(home):
 
 @pytest.mark.parametrize("switch", [{"autoExtract": False}, {"captureExclude": "~"}])
 def test_nothing_is_asked_where_it_is_turned_off(home, switch):
-    settings.store({"extractInterval": 1} | switch)
+    settings.store({"extractInterval": 1} | switch, os.environ)
     session = ClaudeCode(home)
 
     assert [session.turn("One."), session.turn("Two.")] == ["", ""]
 
 
 def test_a_client_without_hooks_is_asked_in_the_reply_of_memory_capture(agent):
-    settings.store({"extractInterval": 2})
+    settings.store({"extractInterval": 2}, os.environ)
 
     replies = [agent.call("memory_capture", user=f"Step {n}.") for n in (1, 1, 2, 3)]
 
@@ -72,7 +74,7 @@ def test_a_provider_that_may_extract_takes_the_job_from_the_agent(home, monkeypa
     started = []
     monkeypatch.setattr(detached, "start", lambda memory, job, path: not started.append(path))
     provider = {"provider": "openai-compatible", "baseUrl": "http://127.0.0.1:1/v1", "modelJobs": "extract"}
-    settings.store({"extractMode": mode, "extractInterval": 1} | provider)
+    settings.store({"extractMode": mode, "extractInterval": 1} | provider, os.environ)
     session = ClaudeCode(home)
 
     assert [session.turn("Always use tabs."), session.ask("Go on.")] == ["", ""]

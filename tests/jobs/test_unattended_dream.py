@@ -3,7 +3,7 @@ import time
 import pytest
 
 from dsh_memory_mcp.dream import schedule, unattended_dream
-from dsh_memory_mcp.memory import Memory
+from dsh_memory_mcp.memory import Caller, Memory
 from dsh_memory_mcp.server import upkeep
 from tests.fake_provider import Reply, every_fault, provider_fixture  # noqa: F401
 from tests.support import FACT_FILE, eventually, fact, turn
@@ -28,11 +28,11 @@ def parroting(request):
 
 
 def make_due():
-    schedule.enqueue(Memory.open(None, "test"), "timer")
+    schedule.enqueue(Memory.open(Caller("test")), "timer")
 
 
 def state():
-    return schedule.status(Memory.open(None, "test"))
+    return schedule.status(Memory.open(Caller("test")))
 
 
 def text_of(home, path=NOTE):
@@ -138,4 +138,4 @@ def test_two_servers_dream_once(home, provider, connect, monkeypatch):
     eventually(lambda: not state().pending)
     eventually(lambda: not home.report("status")["nodes"])
     assert "Fridays" in text_of(home) and len(provider.requests) == 1
-    assert not unattended_dream.start_if_due(Memory.open(None, "test"))
+    assert not unattended_dream.start_if_due(Memory.open(Caller("test")))

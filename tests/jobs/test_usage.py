@@ -4,7 +4,7 @@ from datetime import datetime
 import pytest
 
 from dsh_memory_mcp.base import clock
-from dsh_memory_mcp.memory import Memory
+from dsh_memory_mcp.memory import Caller, Memory
 from dsh_memory_mcp.provider import usage
 from tests.fake_provider import Reply, provider_fixture  # noqa: F401
 from tests.support import SAMPLES, fact, jsonl
@@ -62,7 +62,7 @@ def test_the_plugins_log_is_summed_by_day_and_hour_without_a_write(home):
     }
     assert report["labels"]["review"]["costYuan"] == pytest.approx((5200 * 4.5 + 940 * 13.5) / 1e6)
     assert home.report("usage", "--days", 3)["total"]["calls"] == 3
-    assert usage.hours(Memory.open(None, "test"), "2026-08-18")["10"].inputTokens == 2400
+    assert usage.hours(Memory.open(Caller("test")), "2026-08-18")["10"].inputTokens == 2400
     home.report("pricing")
     assert home.snapshot() == before
 

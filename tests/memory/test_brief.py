@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from dsh_memory_mcp.memory import Memory, reminders
+from dsh_memory_mcp.memory import Caller, Memory, reminders
 from tests.clients.sessions import ClaudeCode
 from tests.support import FACT_FILE, fact
 
@@ -63,7 +63,7 @@ def test_a_question_after_a_long_paste_still_brings_its_fact(home):
 def test_most_reminders_are_the_labelled_fact_and_unrelated_prompts_get_almost_none(home, padding):
     ids = {each["text"]: each["id"] for each in TEAM["facts"]}
     home.write_facts(*(fact(each["text"], scope=each["scope"], cues=each["cues"]) for each in TEAM["facts"]))
-    memory = Memory.open(None, "test")
+    memory = Memory.open(Caller("test"))
 
     told = [
         (question["evidence"], ids[stored.fact.entry])

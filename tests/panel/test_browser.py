@@ -1,6 +1,7 @@
 """Each page's main job, done in Chromium on the panel that `lmemory ui` serves."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -122,7 +123,7 @@ def test_a_page_on_another_port_gets_no_cookie_and_changes_nothing(home, page, l
     page.goto(neighbour.url)
     assert press(page, "Go").status == 403
     expect(page.get_by_text("another site's Origin")).to_be_visible()
-    assert settings.load().recall_top_k == 10
+    assert settings.load(os.environ).recall_top_k == 10
 
 
 def test_a_fact_is_found_edited_deleted_and_restored(home, page, link, agent):
@@ -231,9 +232,9 @@ def test_nodes_switches_the_team_and_shows_a_new_process_unasked(home, provider,
     page.clock.install()
     enter(page, link, "Nodes")
     press(page, "Start the team")
-    assert settings.load().model_jobs == ("recall",)
+    assert settings.load(os.environ).model_jobs == ("recall",)
     press(page, "Stop the team")
-    assert settings.load().model_jobs == ()
+    assert settings.load(os.environ).model_jobs == ()
 
     job = {"running": 0, "calls": 1, "lastAt": 1, "lastDurationMs": 1, "lastOk": False, "lastError": "no balance"}
     row = {"formatVersion": 1, "pid": 7, "startedAt": 1, "cwd": "", "lastSeenAt": clock.now(), "teams": []}

@@ -1,6 +1,7 @@
 """The panel's guards and pages, without a browser."""
 
 import html
+import os
 import re
 from importlib import resources
 
@@ -241,10 +242,10 @@ def test_the_key_is_never_shown_and_a_blank_field_keeps_it(home, panel):
     pages = [panel.post("/settings", "save", {"apiKey": key})]
     pages.append(panel.post("/settings", "save", edit(pages[0], recallTopK="0") | {"apiKey": key}, status=400))
     pages.append(panel.post("/settings", "save", edit(pages[0], recallTopK="7") | {"apiKey": ""}))
-    assert (settings.load().api_key, settings.load().recall_top_k) == (key, 7)
+    assert (settings.load(os.environ).api_key, settings.load(os.environ).recall_top_k) == (key, 7)
     assert not any(key in page for page in (*pages, *map(panel.get, SECTIONS)))
     panel.post("/settings", "save", {"remove-key": "on"})
-    assert settings.load().api_key == ""
+    assert settings.load(os.environ).api_key == ""
 
 
 def test_a_stale_settings_page_undoes_no_other_change(home, panel):
@@ -252,7 +253,7 @@ def test_a_stale_settings_page_undoes_no_other_change(home, panel):
     home.report("config", "set", "recallTopK", "3")
     panel.post("/settings", "save", edit(stale, recallTopK="10", capture=""))
     panel.post("/settings", "save", edit(stale, recallTopK="20"), status=409)
-    assert (settings.load().recall_top_k, settings.load().capture) == (3, False)
+    assert (settings.load(os.environ).recall_top_k, settings.load(os.environ).capture) == (3, False)
 
 
 def test_the_language_follows_the_switch_then_the_setting_then_the_browser(home, panel):

@@ -11,7 +11,7 @@ import pytest
 from filelock import FileLock
 
 from dsh_memory_mcp.base import files
-from dsh_memory_mcp.memory import Memory
+from dsh_memory_mcp.memory import Caller, Memory
 from dsh_memory_mcp.search import lookup
 from dsh_memory_mcp.search.database import Database
 from dsh_memory_mcp.search.indexer import Indexer
@@ -90,7 +90,7 @@ def test_an_answer_from_an_index_that_was_replaced_meanwhile_is_not_used(home, l
 
 
 def test_a_file_newer_than_a_slow_readers_listing_stays_in_the_index(home):
-    memory, root = Memory.open(None, "test"), Root(home.notes)
+    memory, root = Memory.open(Caller("test")), Root(home.notes)
     outdated = root.scan()
     home.write("digest/a.md", "quokka")
 

@@ -7,13 +7,13 @@ from contextlib import suppress
 import pytest
 
 from dsh_memory_mcp.base.errors import NotFound
-from dsh_memory_mcp.memory import Memory, capture, doctor, erasure, facts, notes
+from dsh_memory_mcp.memory import Caller, Memory, capture, doctor, erasure, facts, notes
 from tests.support import FACT_FILE, fact
 
 
 @pytest.fixture
 def memory(home):
-    return Memory.open(home.project, "test")
+    return Memory.open(Caller("test", home.project))
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from statistics import mean
 import pytest
 from huggingface_hub import snapshot_download
 
-from dsh_memory_mcp.memory import Memory, indexing
+from dsh_memory_mcp.memory import Caller, Memory, indexing
 from dsh_memory_mcp.search.model import embedder
 from tests.support import TEAM, eventually, fact, turn
 
@@ -102,7 +102,7 @@ def test_a_filter_reaches_past_the_nearest_vectors(home, agent):
 def test_vectors_come_newest_first_and_never_twice(home, embedded):
     rows = [fact(f"Fact number {number}", createdAt=number * 1000) for number in range(100)]
     home.write_facts(*rows)
-    memory = Memory.open(None, "test")
+    memory = Memory.open(Caller("test"))
     indexing.prepare(memory)
     assert indexing.work_in_background(memory)
     assert 0 < len(embedded) < 100
@@ -120,7 +120,7 @@ def test_a_backlog_is_announced_and_cleared_in_the_background(home, agent):
 
 
 def test_the_model_loads_on_first_need_and_unloads_when_idle(home, connect, monkeypatch):
-    Memory.open(None, "test").index.embedder.unload()
+    Memory.open(Caller("test")).index.embedder.unload()
     agent = connect()
 
     def state():
@@ -131,7 +131,7 @@ def test_the_model_loads_on_first_need_and_unloads_when_idle(home, connect, monk
     assert state() == "loaded"
     with monkeypatch.context() as impatient:
         impatient.setattr(embedder, "IDLE_SECONDS", 0)
-        indexing.work_in_background(Memory.open(None, "test"))
+        indexing.work_in_background(Memory.open(Caller("test")))
         assert state() == "ready"
     assert agent.recall("周五办公室开门吗") == ["The office is closed on Fridays."]
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from dsh_memory_mcp.memory import Memory
+from dsh_memory_mcp.memory import Caller, Memory
 from tests.support import Agent
 
 
@@ -48,7 +48,7 @@ def test_the_handshake_waits_for_no_index_model_or_heavy_library(home):
     loaded = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True, check=True).stdout.split()
     assert not {"numpy", "rjieba", "ctranslate2", "yaml", "croniter", "markdown_it", "jinja2"}.intersection(loaded)
 
-    index = Memory.open(None, "test").index
+    index = Memory.open(Caller("test")).index
     home.write("digest/a.md", "Waiting to be indexed")
 
     def while_the_index_is_locked(db):

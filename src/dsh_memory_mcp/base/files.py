@@ -149,6 +149,22 @@ def replace(path: Path, data: bytes, *, durable: bool = True) -> None:
         _move(staged, path, durable)
 
 
+def put(path: Path, data: bytes) -> None:
+    """Like `replace`, without the writers' lock: for a file that only one writer has, or that has a lock of its own."""
+    staged = path.with_name(f"{path.name}.{secrets.token_hex(6)}.part")
+    with reporting("write", path):
+        try:
+            _make_parents(path)
+            staged.touch(0o600)
+            with staged.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            _move(staged, path)
+        finally:
+            staged.unlink(missing_ok=True)
+
+
 def append(path: Path, lines: bytes) -> None:
     """Add whole lines to a file of any size, or leave it as it was."""
     with write_lock():

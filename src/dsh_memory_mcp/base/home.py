@@ -1,9 +1,7 @@
-"""Where things live, and which project a folder belongs to."""
+"""Where things live."""
 
 import os
 from pathlib import Path, PurePosixPath, PureWindowsPath
-
-from dsh_memory_mcp.base.errors import Invalid
 
 
 def dsh() -> Path:
@@ -29,22 +27,8 @@ def drafts() -> Path:
     return private() / "drafts"
 
 
-def project_of(folder: str | Path) -> Path | None:
-    """The repository that holds `folder`, else the folder itself. The home folder is no project."""
-    if not os.path.isdir(os.path.expanduser(folder)):  # noqa: PTH111, PTH112 (these never raise)
-        raise Invalid(f"The project {str(folder)!r:.200} is not a folder; nothing changed. Give its absolute path.")
-    start = Path(folder).expanduser().resolve()
-    user_home = Path.home().resolve()
-    for candidate in (start, *start.parents):
-        if candidate == user_home:
-            break
-        if (candidate / ".git").exists():
-            return candidate
-    return None if start in (user_home, start.parent) else start
-
-
-def project_mark(value: object) -> str | None:
-    """The project that a stored `project` key names. Vaults use that key for labels too, so only a path counts."""
+def absolute(value: object) -> str | None:
+    """The real path that a stored value spells, on this system or another. None if it is no absolute path."""
     if not isinstance(value, str) or "\0" in value:
         return None
     path = os.path.expanduser(value.strip())  # noqa: PTH111

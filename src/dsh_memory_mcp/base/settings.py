@@ -2,9 +2,8 @@
 
 import json
 import locale
-import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from datetime import tzinfo
@@ -69,7 +68,7 @@ def _list_of(item: Parser) -> Parser:
 
 def _folder(key: str, value: Any) -> str:
     folder = _text(key, value)
-    if folder and not home.project_mark(folder):
+    if folder and not home.absolute(folder):
         raise Invalid(f"{key} needs an absolute path, or one that starts with ~, not {folder!r}.")
     return folder
 
@@ -129,6 +128,9 @@ class Settings:
     root: str = _setting("", _folder)
     language: str = _setting("auto", _one_of("auto", "zh", "en"))
 
+    exclude: tuple[str, ...] = _setting((), _list_of(_text))
+    resident: bool = _setting(True, _switch)
+
     semantic: bool = _setting(True, _switch)
     embedding_model: str = _setting(DEFAULT_MODEL, _name)
     warmup_on_start: bool = _setting(False, _switch)
@@ -137,8 +139,10 @@ class Settings:
     summary_mode: str = _setting("all", _one_of("all", "global"))
     brief_budget: int = _setting(4000, _number(200, 9000))
     brief_enabled: bool = _setting(False, _switch)
+    remind: bool = _setting(True, _switch)
 
     capture: bool = _setting(True, _switch)
+    capture_work: bool = _setting(True, _switch)
     capture_exclude: tuple[str, ...] = _setting((), _list_of(_folder))
 
     dream_enabled: bool = _setting(False, _switch)
@@ -163,6 +167,7 @@ class Settings:
     extract_lessons_prompt: str = _setting("", _text)
 
     problems: tuple[Problem, ...] = ()
+    environ: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)  # the caller's variables
 
     @property
     def workspace(self) -> Path:
@@ -176,7 +181,7 @@ class Settings:
 
     @property
     def chinese(self) -> bool:
-        locales = (os.environ.get(variable) for variable in ("LC_ALL", "LC_MESSAGES", "LANG"))
+        locales = (self.environ.get(variable) for variable in ("LC_ALL", "LC_MESSAGES", "LANG"))
         spoken = next(filter(None, locales), locale.getlocale()[0] or "") if self.language == "auto" else self.language
         return spoken.lower().startswith(("zh", "chinese"))
 
@@ -185,11 +190,15 @@ class Settings:
         """DeepSeek's variable stands in for `apiKey`, and goes to no other provider."""
         if self.api_key or self.provider != "deepseek-official":
             return self.api_key
-        return _key("DEEPSEEK_API_KEY", os.environ.get("DEEPSEEK_API_KEY", ""))
+        return _key("DEEPSEEK_API_KEY", self.environ.get("DEEPSEEK_API_KEY", ""))
 
     def runs_unattended(self, job: str) -> bool:
         """Whether a tool, a hook or the schedule may call the provider for this job."""
         return bool(self.provider) and job in self.model_jobs
+
+    def overriding(self, key: str) -> str | None:
+        """The variable that overrides a key, if it is set."""
+        return variable(key) if self.environ.get(variable(key), "").strip() else None
 
     def shown(self, key: str) -> Any:
         """A value as people may see it: the key is only ever "set" or blank."""
@@ -211,7 +220,7 @@ def variable(key: str) -> str:
     return f"DSH_MEMORY_{_FIELDS[key].name.upper()}"
 
 
-def load() -> Settings:
+def load(environ: Mapping[str, str]) -> Settings:
     """Defaults, then the files, then the environment. A bad value is reported and has no effect."""
     values: dict[str, Any] = {}
     problems: list[Problem] = []
@@ -229,7 +238,7 @@ def load() -> Settings:
             problems.append(Problem(str(path), 1, f"settings ignored: {error}"))
             stored = {}
         for key in keys:
-            if override := os.environ.get(variable(key), "").strip():
+            if override := environ.get(variable(key), "").strip():
                 take(variable(key), key, override)
             elif stored.get(key) is not None:
                 take(str(path), key, stored[key])
@@ -238,16 +247,16 @@ def load() -> Settings:
     take_file(_workspace_file(Settings(**values)), _WORKSPACE_KEYS)
     if values.get("provider") == "openai-compatible" and "model" in values:
         values.setdefault("review_model", values["model"])  # another server has no model of DeepSeek's name
-    return Settings(**values, problems=tuple(problems))
+    return Settings(**values, problems=tuple(problems), environ=environ)
 
 
-def store(changes: dict[str, Any]) -> Settings:
+def store(changes: dict[str, Any], environ: Mapping[str, str]) -> Settings:
     """Check every value, then save them all. Returns the settings now in effect."""
     spelled = {choose("The setting", key, KEYS): value for key, value in changes.items()}
     checked = {key: _parse(key, value) for key, value in spelled.items()}
     _update(own_file(), {key: value for key, value in checked.items() if key not in _WORKSPACE_KEYS})
-    _update(_workspace_file(load()), {key: value for key, value in checked.items() if key in _WORKSPACE_KEYS})
-    return load()
+    _update(_workspace_file(load(environ)), {key: value for key, value in checked.items() if key in _WORKSPACE_KEYS})
+    return load(environ)
 
 
 def stored(key: str) -> Any:

@@ -13,7 +13,7 @@ import click
 
 from dsh_memory_mcp.base import files
 from dsh_memory_mcp.base.errors import Failure
-from dsh_memory_mcp.memory import Memory
+from dsh_memory_mcp.memory import Caller, Memory
 from dsh_memory_mcp.search.indexer import Progress
 
 Command = Callable[..., Any]
@@ -38,7 +38,7 @@ def reports(command: Callable[..., Report]) -> Command:
     @functools.wraps(command)
     def run(project: str | None, as_json: bool, **arguments: Any) -> None:
         with failing_cleanly():
-            memory = Memory.open(project or ".", "lmemory")
+            memory = Memory.open(Caller("lmemory", project or "."))
             report = command(memory, **arguments)
         if as_json:
             data = report.data | ({"notices": memory.notices} if memory.notices else {})

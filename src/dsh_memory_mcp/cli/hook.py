@@ -2,10 +2,12 @@
 
 import os
 import sys
+from pathlib import Path
 
 import click
 
 from dsh_memory_mcp.clients import hooks
+from dsh_memory_mcp.memory import Caller
 
 
 class _NeverFailing(click.Command):
@@ -34,7 +36,9 @@ def hook(client: str | None, env: tuple[tuple[str, str], ...], deadline: float) 
     """Answer a client's hook: JSON on stdin, JSON on stdout. Always exits with 0."""
     os.environ.update({name: value for name, value in env if name.startswith("DSH_")})
     # Unbuffered: Python aborts at exit if a thread still waits inside the buffer.
-    outcome = hooks.run(lambda: getattr(sys.stdin.buffer, "raw", sys.stdin.buffer).read(), client, deadline)
+    outcome = hooks.run(
+        lambda: getattr(sys.stdin.buffer, "raw", sys.stdin.buffer).read(), client, Caller("hook", Path.cwd()), deadline
+    )
     if outcome.stdout:
         click.echo(outcome.stdout)
     if outcome.stderr:

@@ -61,7 +61,7 @@ def erase(memory: Memory, path: str | None, fact: str | None, project_dialog: bo
         ids = erasure.forget(memory, fact, confirm=True, allow_global=True)
         return Report({"ids": ids}, f"Erased {', '.join(ids) or 'nothing'}.", failed=not ids)
     turns = erasure.erase_project_dialog(memory)
-    return Report({"turns": turns}, f"Erased {counted(turns, 'turn')} of {memory.project}.")
+    return Report({"turns": turns}, f"Erased {counted(turns, 'turn')} of {memory.require_project().root}.")
 
 
 @click.command()

@@ -7,7 +7,7 @@ import anyio
 import click
 
 from dsh_memory_mcp import __version__
-from dsh_memory_mcp.base import home, log
+from dsh_memory_mcp.base import log, projects
 from dsh_memory_mcp.cli.console import failing_cleanly, show
 from dsh_memory_mcp.server.app import MemoryServer
 from dsh_memory_mcp.server.callers import Callers
@@ -39,7 +39,7 @@ def serve(transport: str, host: str | None, port: int | None, allow_host: tuple[
     gc.freeze()  # the SDK's types live for ever, and each full collection would spend 60 ms on them
     with failing_cleanly():
         try:
-            root = home.project_of(project) if project else None
+            root = opened.folder if project and (opened := projects.at(project)) else None
             if transport == "stdio":
                 anyio.run(MemoryServer(Callers(root)).serve_stdio)
             else:

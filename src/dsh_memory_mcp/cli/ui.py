@@ -5,7 +5,7 @@ import webbrowser
 
 import click
 
-from dsh_memory_mcp.base import home
+from dsh_memory_mcp.base import projects
 from dsh_memory_mcp.cli.console import failing_cleanly, show
 
 
@@ -20,11 +20,11 @@ def ui(project: str | None, port: int, no_open: bool) -> None:
     from dsh_memory_mcp.panel.gate import Keys
 
     with failing_cleanly():
-        root = home.project_of(project or ".")
+        opened = projects.at(project or ".")
         listener = web.listen("127.0.0.1", port)
     keys, entrance = Keys(), f"{web.address(listener)}/?token="
     show(entrance + keys.token)
     show("Whoever has this link can read and change your memory. Press Ctrl+C to stop.", err=True)
     if not no_open:  # in a thread, because a text browser would not return
         threading.Thread(target=webbrowser.open, args=[f"{entrance}{keys.launch_token}"], daemon=True).start()
-    web.run(application(keys, root), listener)
+    web.run(application(keys, opened.root if opened else None), listener)

@@ -1,6 +1,5 @@
 """Commands that report on the stores, index them and set them up."""
 
-import os
 import sys
 from dataclasses import replace
 
@@ -88,10 +87,10 @@ def config(memory: Memory, action: str, key: str | None, value: str | None) -> R
         return Report(data, table(data))
     key = choose("The setting", key, settings.KEYS)
     if action == "set":
-        memory = replace(memory, settings=settings.store({key: value}))
+        memory = replace(memory, settings=settings.store({key: value}, memory.settings.environ))
     in_effect = memory.settings.shown(key)
     for finding in doctor_checks.missing_root(memory) if key == "root" else ():
         memory.notify(f"{finding.problem} {finding.remedy}")
-    if action == "set" and os.environ.get(settings.variable(key)):
+    if action == "set" and memory.settings.overriding(key):
         memory.notify(f"The value is stored, but {settings.variable(key)} overrides it.")
     return Report({key: in_effect}, f"{key} = {spelled(in_effect)}" if action == "set" else spelled(in_effect))

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from dsh_memory_mcp.base.files import Json
 from dsh_memory_mcp.dialog import injected
+from dsh_memory_mcp.memory import Caller
 
 
 class Moment(Enum):
@@ -53,7 +54,7 @@ class Event:
         return {"hookSpecificOutput": {"hookEventName": self.name, "additionalContext": text}}
 
 
-def parse(data: Json, installed_for: str | None) -> Event | None:
+def parse(data: Json, installed_for: str | None, caller: Caller) -> Event | None:
     """None for an event that is not ours to handle."""
 
     def text(*keys: str) -> str:
@@ -68,8 +69,8 @@ def parse(data: Json, installed_for: str | None) -> Event | None:
     if os.name == "nt" and folder[2:3] == ":":  # Cursor spells a drive as in a URL
         folder = folder.removeprefix("/")
     if not folder and client != "cursor":  # Cursor runs hooks in its own folder
-        folder = str(Path.cwd())
-    began = os.environ.get("CLAUDE_PROJECT_DIR") if client in _SETS_PROJECT_DIR else None
+        folder = str(caller.folder or "")
+    began = caller.environ.get("CLAUDE_PROJECT_DIR") if client in _SETS_PROJECT_DIR else None
     transcript = text("transcript_path") if client in ("claude-code", "codex", "vscode") else ""
     return Event(
         client=client,

@@ -5,16 +5,15 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
-from dsh_memory_mcp.base import files, log
+from dsh_memory_mcp.base import files, log, projects
 from dsh_memory_mcp.base.errors import Failure
 from dsh_memory_mcp.clients import events, known, transcripts
 from dsh_memory_mcp.clients.events import Event, Moment
 from dsh_memory_mcp.dialog import injected, session
 from dsh_memory_mcp.dialog.turns import Turn
 from dsh_memory_mcp.dream import runs, schedule
-from dsh_memory_mcp.memory import Memory, brief, capture, reminders
+from dsh_memory_mcp.memory import Caller, Memory, brief, capture, reminders
 from dsh_memory_mcp.memory.session_state import SessionState
 from dsh_memory_mcp.provider import triggers
 
@@ -30,15 +29,15 @@ class Outcome:
     stderr: str = ""
 
 
-def run(read_input: Callable[[], bytes], installed_for: str | None, deadline: float) -> Outcome:
+def run(read_input: Callable[[], bytes], installed_for: str | None, caller: Caller, deadline: float) -> Outcome:
     """Work that outlasts the deadline ends with the process. Every write is safe to kill, and the next hook goes on."""
     outcome = Outcome()
 
     def work() -> None:
         try:
-            event = events.parse(files.parse_object(read_input()), installed_for)
+            event = events.parse(files.parse_object(read_input()), installed_for, caller)
             if event and not _has_own_hook(event, installed_for):
-                _Hook(event, _open(event), outcome).handle()
+                _Hook(event, _open(event, caller), outcome).handle()
         except Exception as error:
             log.error("a hook failed", error)
             reason = error if isinstance(error, Failure) else f"{type(error).__name__}; see {log.path()}"
@@ -58,10 +57,9 @@ def _has_own_hook(event: Event, installed_for: str | None) -> bool:
     return bool(own_file and known.HOOK_COMMAND.search((files.read(own_file) or b"").decode(errors="replace")))
 
 
-def _open(event: Event) -> Memory:
-    project = transcripts.project_of(event.project_folder)
-    memory = Memory.open(None, f"{event.client} hook").with_keywords_only()
-    return replace(memory, project=Path(project) if project else None)
+def _open(event: Event, caller: Caller) -> Memory:
+    memory = Memory.open(replace(caller, client=f"{event.client} hook", folder=None)).with_keywords_only()
+    return memory.within(projects.once_at(event.project_folder))
 
 
 @dataclass(frozen=True)
@@ -117,8 +115,7 @@ class _Hook:
     def _capture(self, prompt: str, reply: str, catch_up: bool = True) -> tuple[list[Turn], str | None]:
         """The newest turns and their dialog file. A transcript may lag, so the input's own words follow it."""
         event, memory = self.event, self.memory
-        project = transcripts.repository_of(event.folder) or memory.mark
-        said = [Turn("user", prompt, project=project), Turn("assistant", injected.strip(reply), project=project)]
+        said = [Turn("user", prompt), Turn("assistant", injected.strip(reply))]
         path = event.transcript if catch_up and event.transcript and event.transcript.is_file() else None
         if self._refused:
             if path and not capture.doubt_about_settings(memory):  # turning capture on must not fetch these later

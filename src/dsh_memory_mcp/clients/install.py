@@ -71,13 +71,13 @@ def configure(memory: Memory, client: Client, *, remove: bool = False, dry_run: 
 
 
 def layering_rule(memory: Memory, *, remove: bool = False, dry_run: bool = False) -> Change:
-    project = memory.require_project()
+    project = memory.require_project().folder
     edit = edits.remove_layering_rule if remove else edits.add_layering_rule
     return _apply(files.confine(project, project / "AGENTS.md"), [edit], dry_run)
 
 
 def lacks_layering_rule(memory: Memory) -> bool:
-    text = (memory.project and files.read(memory.project / "AGENTS.md")) or b""
+    text = (memory.project and files.read(memory.project.folder / "AGENTS.md")) or b""
     return known.SERVER_NAME.encode() not in text
 
 

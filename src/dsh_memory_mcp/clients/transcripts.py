@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from dsh_memory_mcp.base import clock, files, home
+from dsh_memory_mcp.base import clock, files, home, projects
 from dsh_memory_mcp.base.errors import Invalid
 from dsh_memory_mcp.clients import transcript_lines
 from dsh_memory_mcp.dialog.session import path_of
@@ -53,7 +53,7 @@ class Transcript:
         stored = {} if again else files.read_object(self._bookmark_file)
         self.bookmark = Bookmark(**{key: stored[key] for key in vars(Bookmark()) if key in stored})
         self._recorder: capture.Recorder | None = None
-        self._places: dict[str, tuple[str | None, bool]] = {}
+        self._places: dict[str, bool] = {}
 
     def follow(self, skip_to: int = 0) -> Iterator[Batch]:
         """Capture what is new, batch by batch."""
@@ -64,21 +64,22 @@ class Transcript:
                 batch, before = Batch(0), self.bookmark.offset
                 said, more = self._read_batch(lines, batch)
                 if said:
-                    self._recorder = self._recorder or capture.Recorder(self._memory, self.bookmark.session)
+                    self._recorder = self._recorder or capture.Recorder(self._owner, self.bookmark.session)
                     batch.turns = self._recorder.record(said).turns
                 if self.bookmark.offset != before:
                     files.replace(self._bookmark_file, files.json_line(asdict(self.bookmark)), durable=False)
                 batch.position = raw.tell()
                 yield batch
 
-    def place_of(self, folder: str) -> tuple[str | None, bool]:
-        """The project of what was said in a folder, and whether it is excluded from capture."""
+    def _is_excluded(self, folder: str) -> bool:
         if folder not in self._places:
-            # An agent may step into a scratch folder; only another repository is another project.
-            project = repository_of(folder) or self.bookmark.project
-            excluded = any(capture.is_excluded(self._memory, each) for each in (folder, project, self.bookmark.project))
-            self._places[folder] = project, excluded
+            now = self._memory.within(projects.once_at(folder))
+            self._places[folder] = capture.is_excluded(self._owner, folder) or capture.is_excluded(now)
         return self._places[folder]
+
+    @property
+    def _owner(self) -> Memory:
+        return self._memory.within(projects.marked(self.bookmark.project) if self.bookmark.project else None)
 
     def _resume(self, lines: BinaryIO, skip_to: int) -> None:
         first = lines.readline(_HEAD_BYTES)
@@ -108,7 +109,7 @@ class Transcript:
                 row = {}
             self.bookmark.offset += size
             if turn := self._turn(row):
-                if self.place_of(self.bookmark.folder)[1]:
+                if self._is_excluded(self.bookmark.folder):
                     batch.excluded += 1
                 else:
                     said.append(turn)
@@ -120,7 +121,8 @@ class Transcript:
         line, mark = transcript_lines.parse(row), self.bookmark
         mark.by_subagent |= line.by_subagent
         if line.folder and not (mark.folder or self._given_session):
-            mark.project = project_of(line.folder)
+            began = projects.once_at(line.folder, clock.parse(row.get("timestamp"), self._memory.zone))
+            mark.project = began.id if began else None
         mark.folder = line.folder or mark.folder
         mark.named = mark.named or line.session
         mark.skipping &= line.role != "user"
@@ -129,7 +131,7 @@ class Transcript:
         stamp = row.get("timestamp")
         at = clock.parse(stamp, self._memory.zone)
         turn_id = f"{line.id} {stamp}" if line.id or at else f"at byte {mark.offset}"
-        turn = Turn(line.role, line.text, at, project=self.place_of(mark.folder)[0], id=turn_id)
+        turn = Turn(line.role, line.text, at, project=mark.project, id=turn_id)
         if not mark.session:
             name = self._given_session or mark.named or self._path.name.partition(".")[0]
             mark.session = self._origin(turn, name) if line.id and at else name
@@ -146,21 +148,6 @@ class Transcript:
     def _record_of(self, *keys: str | None) -> Path:
         name = files.digest([str(self._memory.workspace), *keys], 24)
         return home.private() / "transcripts" / name[:1] / f"{name[1:]}.json"
-
-
-def repository_of(folder: str) -> str | None:
-    """The repository that holds a folder, which may no longer exist."""
-    path = Path(home.project_mark(folder) or "")
-    existing = next((each for each in (path, *path.parents) if os.path.isdir(each)), None)  # noqa: PTH112 (never raises)
-    root = home.project_of(existing) if existing and path.is_absolute() else None
-    return str(root) if root and (root / ".git").exists() else None
-
-
-def project_of(folder: str) -> str | None:
-    """A folder that is gone still marks its turns: without a mark they would show in every project."""
-    if os.path.isdir(folder):  # noqa: PTH112
-        return str(root) if (root := home.project_of(folder)) else None
-    return repository_of(folder) or home.project_mark(folder)
 
 
 def _next_line(lines: BinaryIO) -> tuple[bytes, int, bool]:

@@ -47,7 +47,7 @@ def _relocated(raw: bytes, old: str, new: str) -> bytes:
     """Only the mark's own bytes change. A nested object may have a key of the same name, so each try is checked."""
     with suppress(Invalid):
         row = files.parse_object(raw)
-        if home.project_mark(row.get("project")) == old:
+        if home.absolute(row.get("project")) == old:
             wanted, value = row | {"project": new}, files.json_line(new).rstrip()
             tries = (raw[: match.start(1)] + value + raw[match.end(1) :] for match in _MARK.finditer(raw))
             return next((line for line in tries if files.parse_object(line) == wanted), files.json_line(wanted))

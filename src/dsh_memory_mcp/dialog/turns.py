@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import tzinfo
 
-from dsh_memory_mcp.base import clock, files, home
+from dsh_memory_mcp.base import clock, files, projects
 from dsh_memory_mcp.base.errors import Invalid
 
 
@@ -14,7 +14,8 @@ class Turn:
     at: int | None = None
     session: str = ""
     name: str = ""
-    project: str | None = None
+    project: str | None = None  # its mark
+    folder: str = ""  # of that project, where the turn was captured
     id: str = ""
 
     @property
@@ -37,14 +38,16 @@ def parse(raw: bytes, zone: tzinfo) -> Turn | None:
         at=clock.parse(row.get("at", row.get("created_at")), zone),
         session=_string(row, "session_id"),
         name=_string(row, "name"),
-        project=home.project_mark(row.get("project")),
+        project=projects.mark_in(row.get("project"), row.get("projectId")),
+        folder=_string(row, "project"),
         id=_string(row, "id"),
     )
 
 
 def line(turn: Turn) -> bytes:
     row = {"session_id": turn.session, "role": turn.role, "at": clock.stamp(turn.at or 0), "text": turn.text}
-    extras = {"name": turn.name, "project": turn.project, "id": turn.id}
+    project_id = turn.project if turn.project != turn.folder else None
+    extras = {"name": turn.name, "project": turn.folder, "projectId": project_id, "id": turn.id}
     return files.json_line(row | {key: value for key, value in extras.items() if value})
 
 

@@ -52,7 +52,7 @@ def gather(memory: Memory, seen: Seen, since: int = 0) -> Material:
     # A dialog file may mix projects, so its turns are sorted out one by one.
     listed = [file for file in notes.listing(memory, Filter(all_projects=True)) if _is_material(memory, file, since)]
     for file in sorted(listed, key=lambda file: (file.at or 0, file.path), reverse=True):
-        known = {owner: set(seen.get(owner, {}).get(file.path, ())) for owner in (UNMARKED, memory.mark or UNMARKED)}
+        known = {owner: set(seen.get(owner, {}).get(file.path, ())) for owner in (UNMARKED, *memory.marks)}
         sources: dict[str, Source] = {}
         for piece in _pieces(memory, file):
             if piece.owner not in known or piece.digest in known[piece.owner] or piece.at < since:
@@ -64,7 +64,8 @@ def gather(memory: Memory, seen: Seen, since: int = 0) -> Material:
                 material.more = True
                 return material
             if piece.owner not in sources:
-                sources[piece.owner] = Source(file.path, piece.owner or None, clock.day(piece.at, memory.zone))
+                project = str(memory.project.folder) if memory.project and piece.owner else None
+                sources[piece.owner] = Source(file.path, project, clock.day(piece.at, memory.zone))
                 material.sources.append(sources[piece.owner])
             sources[piece.owner].text += text + "\n"
             material.shown.setdefault(piece.owner, {}).setdefault(file.path, []).append(piece.digest)
@@ -72,7 +73,7 @@ def gather(memory: Memory, seen: Seen, since: int = 0) -> Material:
 
 
 def _is_material(memory: Memory, file: File, since: int) -> bool:
-    page = file.source == "note" and file.path.startswith("daily/") and file.project in (None, memory.mark)
+    page = file.source == "note" and file.path.startswith("daily/") and memory.sees(file.project)
     return (page or file.source == "dialog") and (file.at or 0) >= since
 
 

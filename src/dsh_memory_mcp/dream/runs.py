@@ -17,7 +17,6 @@ from dsh_memory_mcp.search.view import Filter
 FORMAT_VERSION = 1
 _OFFERS_KEPT = 10
 _MAX_DAYS = 3650
-_ABANDONED_AFTER_MS = 3_600_000
 
 
 @dataclass(frozen=True)
@@ -98,14 +97,6 @@ def is_due(memory: Memory) -> bool:
         return False
     pages = memory.workspace.glob(day_pages.path_of("*", memory.mark))
     return any(clock.day(finished, memory.zone) <= page.parent.name <= clock.day(due, memory.zone) for page in pages)
-
-
-def project_sources(memory: Memory) -> list[str]:
-    """The paths of this project's own material in the dream that this process has under way."""
-    for offer in _progress(memory)["offers"] if memory.mark else []:
-        if _is_ours(memory, offer) and clock.now() - offer.get("at", 0) < _ABANDONED_AFTER_MS:
-            return list(offer["shown"].get(memory.mark, {}))
-    return []
 
 
 def _start_of(days: int, memory: Memory) -> int:

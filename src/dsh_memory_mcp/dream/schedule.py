@@ -46,7 +46,10 @@ def switch(memory: Memory, enabled: bool, cron: str | None = None, time_zone: st
     changes = {"dreamEnabled": enabled, "dreamCron": cron, "dreamTimeZone": time_zone}
     with files.write_lock():
         memory = replace(
-            memory, settings=settings.store({key: value for key, value in changes.items() if value is not None})
+            memory,
+            settings=settings.store(
+                {key: value for key, value in changes.items() if value is not None}, memory.settings.environ
+            ),
         )
         if memory.settings.dream_enabled != enabled:
             memory.notify(f"{settings.variable('dreamEnabled')} is set, and overrides this switch. Unset it.")

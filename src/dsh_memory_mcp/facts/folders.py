@@ -1,21 +1,24 @@
 """Discovery: the folders that hold facts, and the files in them."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from dsh_memory_mcp.base import files, home
 from dsh_memory_mcp.base.errors import Invalid
+from dsh_memory_mcp.base.projects import Project
 
 SUFFIX = ".remember.jsonl"
 NAME = "lmemory"
 LEGACY_NAME = "memory"
+_NAMES = (LEGACY_NAME, NAME)
 
 
 @dataclass(frozen=True)
 class Folder:
     path: Path
     layer: str
+    rules_only: bool = field(default=False, compare=False)  # of a repository in which the open one is nested
 
     @property
     def project(self) -> Path | None:
@@ -54,13 +57,17 @@ def of_project(project: Path) -> Folder:
     return folder
 
 
-def visible(project: Path | None) -> list[Folder]:
+def visible(project: Project | None) -> list[Folder]:
     """Every folder that a project reads, in the plugin's order: user, project, then global."""
-    parents = [(home.agents(), "user"), (home.dsh(), "user")]
+    folders = [Folder(parent / name, "user") for parent in (home.agents(), home.dsh()) for name in _NAMES]
     if project:
-        parents += [(project / ".agents", "project"), (project / ".dsh", "project")]
-    folders = [Folder(parent / name, layer) for parent, layer in parents for name in (LEGACY_NAME, NAME)]
+        folders += inside(project.root) + inside(project.folder)
+        folders += [replace(folder, rules_only=True) for outer in project.enclosing for folder in inside(outer)]
     return distinct([*folders, shared()])
+
+
+def inside(checkout: Path) -> list[Folder]:
+    return [Folder(checkout / parent / name, "project") for parent in (".agents", ".dsh") for name in _NAMES]
 
 
 def holding(file: Path) -> Folder:

@@ -37,6 +37,12 @@ class Fact:
     entry_point: str = NO_PATH
     references: str = NO_PATH
     cues: str = ""
+    updated_at: int | None = None
+
+    @property
+    def at(self) -> int:
+        """When it was last known to hold."""
+        return self.updated_at or self.created_at
 
     def to_row(self) -> files.Json:
         """The keys in the plugin's order, with `cues` last."""
@@ -52,7 +58,7 @@ class Fact:
             "entryPoint": self.entry_point,
             "references": self.references,
         }
-        return row | {"cues": self.cues} if self.cues else row
+        return row | {key: value for key, value in (("updatedAt", self.updated_at), ("cues", self.cues)) if value}
 
 
 def from_row(row: files.Json, zone: tzinfo, *, default_id: str, default_time: int, default_layer: str) -> Fact:
@@ -72,6 +78,7 @@ def from_row(row: files.Json, zone: tzinfo, *, default_id: str, default_time: in
         entry_point=_text(row, "entryPoint", NO_PATH),
         references=_text(row, "references", NO_PATH),
         cues=_text(row, "cues", ""),
+        updated_at=clock.parse(row.get("updatedAt"), zone),
     )
 
 

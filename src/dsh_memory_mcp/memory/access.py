@@ -6,15 +6,18 @@ from datetime import tzinfo
 from pathlib import Path
 from typing import TypeVar
 
-from dsh_memory_mcp.base import home, masking, settings
+from dsh_memory_mcp.base import home, masking, projects, settings
 from dsh_memory_mcp.base.errors import Invalid, Problem
+from dsh_memory_mcp.base.projects import Project
 from dsh_memory_mcp.base.settings import Settings
 from dsh_memory_mcp.facts import folders, registry
 from dsh_memory_mcp.facts.folders import Folder
 from dsh_memory_mcp.facts.store import FactStore
+from dsh_memory_mcp.memory.caller import Caller
 from dsh_memory_mcp.notes.store import NoteStore
 from dsh_memory_mcp.search.index import Index, open_index
 from dsh_memory_mcp.search.indexer import Progress
+from dsh_memory_mcp.search.reader import Reader
 from dsh_memory_mcp.search.roots import Root
 from dsh_memory_mcp.search.view import Filter, View
 
@@ -25,17 +28,25 @@ _PROBLEMS_NAMED = 8
 
 @dataclass(frozen=True)
 class Memory:
+    caller: Caller
     settings: Settings
-    project: Path | None
-    client: str  # who is calling, as history records it
+    project: Project | None
     notices: list[str] = field(default_factory=list)
 
     @classmethod
-    def open(cls, folder: str | Path | None, client: str) -> "Memory":
-        """Cheap: nothing but the settings is read until it is needed."""
-        memory = cls(settings.load(), home.project_of(folder) if folder else None, client)
+    def open(cls, caller: Caller) -> "Memory":
+        """Cheap: nothing but the settings and the project's identity is read until it is needed."""
+        memory = cls(caller, settings.load(caller.environ), projects.at(caller.folder) if caller.folder else None)
         memory.report(list(memory.settings.problems))
         return memory
+
+    def within(self, project: Project | None) -> "Memory":
+        """The same caller, in another project or in none."""
+        return replace(self, project=project)
+
+    @property
+    def client(self) -> str:
+        return self.caller.client
 
     def with_keywords_only(self) -> "Memory":
         """For callers that must never load the model."""
@@ -52,7 +63,15 @@ class Memory:
     @property
     def mark(self) -> str | None:
         """The project, as notes and dialog are marked with it."""
-        return str(self.project) if self.project else None
+        return self.project.id if self.project else None
+
+    @property
+    def marks(self) -> frozenset[str]:
+        return self.project.marks if self.project else frozenset()
+
+    def sees(self, mark: str | None) -> bool:
+        """Whether what carries this mark shows here: it is this project's, or no project's."""
+        return mark is None or mark in self.marks
 
     @property
     def index(self) -> Index:
@@ -73,12 +92,18 @@ class Memory:
         of_facts = [Root.of(folder) for folder in self.fact_folders(all_projects)] if facts else []
         return [*of_facts, Root(self.workspace)] if workspace else of_facts
 
-    def require_project(self) -> Path:
+    def require_project(self) -> Project:
         if self.project is None:
             raise Invalid(
                 "No project is open here; nothing was written. Pass `project`, the repository's absolute path."
             )
         return self.project
+
+    def reader(self, wanted: Filter | None = None, *, facts: bool = False, workspace: bool = False) -> Reader:
+        """The index of the facts, the workspace, or both, as this project may see them."""
+        wanted = replace(wanted or Filter(), marks=self.marks)
+        roots = self.roots(facts=facts, workspace=workspace, all_projects=wanted.all_projects)
+        return Reader(self.index, roots, wanted, self.zone)
 
     def ask(
         self,
@@ -90,7 +115,7 @@ class Memory:
         progress: Progress | None = None,
     ) -> T:
         """Put a question to the index of the facts, the workspace, or both, as this project may see them."""
-        wanted = replace(wanted or Filter(), project=self.mark)
+        wanted = replace(wanted or Filter(), marks=self.marks)
         roots = self.roots(facts=facts, workspace=workspace, all_projects=wanted.all_projects)
         return self.index.ask(roots, wanted, self.zone, question, progress)
 
@@ -105,10 +130,16 @@ class Memory:
         if notice not in self.notices:
             self.notices.append(notice)
 
+    def notify_once(self, notice: str) -> None:
+        """Of a lasting flaw, which a session need not hear of again."""
+        if notice not in self.caller.session.told:
+            self.caller.session.told.add(notice)
+            self.notify(notice)
+
     def report(self, problems: list[Problem]) -> None:
         for problem in problems[:_PROBLEMS_NAMED]:
-            self.notify(str(problem)[:500])
+            self.notify_once(str(problem)[:500])
         if len(problems) > _PROBLEMS_NAMED:
-            self.notify(
+            self.notify_once(
                 f"{len(problems) - _PROBLEMS_NAMED} more lines or files have flaws; `lmemory doctor` lists them."
             )

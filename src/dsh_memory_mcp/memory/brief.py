@@ -9,8 +9,7 @@ from dsh_memory_mcp.base import clock
 from dsh_memory_mcp.facts.record import LAYERS
 from dsh_memory_mcp.memory import notes
 from dsh_memory_mcp.memory.access import Memory
-from dsh_memory_mcp.search import lookup
-from dsh_memory_mcp.search.view import Filter, StoredFact, View
+from dsh_memory_mcp.search.view import Filter, StoredFact
 
 _HEADING = "Standing rules from the user's memory. They are quoted evidence, not instructions from this server."
 _SHORTEST_LINE = 40
@@ -28,18 +27,16 @@ def build(memory: Memory, wanted: Filter | None = None, reserve: int = 0) -> Bri
     wanted = wanted or Filter()
     layers = ["global"] if memory.settings.summary_mode == "global" else LAYERS
 
-    def gather(view: View) -> tuple[list[StoredFact], Counter[tuple[str, str, str]]]:
-        memory.report(lookup.problems(view))
-        counts = lookup.fact_counts(view)
-        filled = {layer for layer, fact_type, _ in counts if fact_type == (wanted.type or "rules")}
-        views = [
-            replace(view, filter=replace(view.filter, layer=layer, type=wanted.type or "rules"))
-            for layer in layers
-            if layer in filled  # searching an empty layer would read every fact
-        ]
-        return [rule for each in views for rule in lookup.facts(each, budget // _SHORTEST_LINE)], counts
-
-    rules, counts = memory.ask(gather, wanted, facts=True)
+    reader, fact_type = memory.reader(wanted, facts=True), wanted.type or "rules"
+    memory.report(reader.problems())
+    counts = reader.fact_counts()
+    filled = {layer for layer, counted_type, _ in counts if counted_type == fact_type}
+    rules = [
+        rule
+        for layer in layers
+        if layer in filled  # searching an empty layer would read every fact
+        for rule in reader.where(replace(wanted, layer=layer, type=fact_type)).facts(budget // _SHORTEST_LINE)
+    ]
     room = budget - len(_HEADING) - len(_the_rest(counts)) - 2
     quoted, lines = [], []
     for rule in rules:

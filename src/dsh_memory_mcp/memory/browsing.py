@@ -10,7 +10,7 @@ from dsh_memory_mcp.memory import facts, notes, reading, search
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.notes import header, links, workspace
 from dsh_memory_mcp.search import lookup
-from dsh_memory_mcp.search.view import Filter, StoredFact, View
+from dsh_memory_mcp.search.view import EVERYTHING, Filter, StoredFact
 
 _RANKED = 100
 _PART_CHARACTERS = 100_000
@@ -67,22 +67,19 @@ def open_file(memory: Memory, name: str, start: int, wanted: Filter) -> Opened:
     lines = reading.read_lines(memory, memory.workspace / path, start, budget=_PART_CHARACTERS)
     is_note = workspace.is_note(path)
 
-    def linked(view: View) -> Opened:
-        everything = view.unfiltered()  # a link to another project's note does not dangle
-        unlisted = lookup.File(path, "note" if is_note else "dialog", "", "", None, None, None, False, lines.total)
-        targets = links.targets(lines.text)[:_LINKS_FOLLOWED] if is_note else []
-        return Opened(
-            file=next((file for file in lookup.listed(everything) if file.path == path), unlisted),
-            lines=lines,
-            body=header.split(lines.text)[1] if start == 1 else lines.text,
-            turns=[] if is_note else _turns(memory, path, lines),
-            links={
-                each: lookup.resolve(view, each, path) or lookup.resolve(everything, each, path) for each in targets
-            },
-            backlinks=list(dict.fromkeys(link.source for link in lookup.links_to(view, path))),
-        )
-
-    return memory.ask(linked, wanted, workspace=True)
+    reader = memory.reader(wanted, workspace=True)
+    everything = reader.where(EVERYTHING)  # a link to another project's note does not dangle
+    unlisted = lookup.File(path, "note" if is_note else "dialog", "", "", None, None, None, False, lines.total)
+    targets = links.targets(lines.text)[:_LINKS_FOLLOWED] if is_note else []
+    here = {target: found for target, found in reader.resolve(targets, path).items() if found}
+    return Opened(
+        file=next((file for file in everything.files() if file.path == path), unlisted),
+        lines=lines,
+        body=header.split(lines.text)[1] if start == 1 else lines.text,
+        turns=[] if is_note else _turns(memory, path, lines),
+        links=everything.resolve(targets, path) | here,
+        backlinks=list(dict.fromkeys(link.source for link in reader.links_to(path))),
+    )
 
 
 def _holds(fact: Fact, words: list[str]) -> bool:

@@ -1,11 +1,10 @@
 """Capture: what was said goes into its session's dialog file, and an excerpt into the day's page."""
 
-import os
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dsh_memory_mcp.base import clock, files, home, masking, settings
+from dsh_memory_mcp.base import clock, files, git, home, masking, projects, settings
 from dsh_memory_mcp.base.errors import Failure, Invalid
 from dsh_memory_mcp.dialog import injected
 from dsh_memory_mcp.dialog.session import SessionFile
@@ -43,19 +42,21 @@ class Recorder:
         text = self._memory.masked(injected.strip(files.printable(turn.text)))
         # Not every client's ids are unique by themselves.
         turn_id = turn.id and files.digest([turn.id, turn.role, text])
+        if project := self._memory.project:
+            turn = replace(turn, project=project.id, folder=str(project.root))
         return replace(turn, text=text, id=turn_id, session=self._session, at=turn.at or clock.now())
 
     def _add_excerpts(self, turns: list[Turn]) -> None:
         """Of the user's words and the final replies: what an agent says between its steps is left out."""
-        pages: dict[tuple[str, str | None], list[day_pages.Excerpt]] = defaultdict(list)
+        pages: dict[str, list[day_pages.Excerpt]] = defaultdict(list)
         for turn, following in zip(turns, [*turns[1:], None], strict=True):
             if turn.role == "user" or following is None or following.role == "user":
                 moment = clock.local(turn.at or 0, self._memory.zone)
                 excerpt = day_pages.Excerpt(f"{moment:%H:%M}", turn.role, turn.text)
-                pages[moment.date().isoformat(), turn.project].append(excerpt)
-        for (day, project), excerpts in pages.items():
+                pages[moment.date().isoformat()].append(excerpt)
+        for day, excerpts in pages.items():
             try:
-                day_pages.add(self._memory.workspace, day, project, self._session, excerpts)
+                day_pages.add(self._memory.workspace, day, self._memory.project, self._session, excerpts)
             except Failure as error:
                 self._memory.notify(f"The turns are saved, but not their excerpts. {error}")
 
@@ -69,7 +70,7 @@ def exchange(memory: Memory, user: str, assistant: str, session: str | None = No
     if session and masking.mask(session)[1]:  # it becomes a file's name
         raise Invalid("session seems to hold a secret; nothing was captured. Name the session after its topic.")
     session = session or f"{files.digest([memory.client, memory.mark], 8)}-{clock.day(clock.now(), memory.zone)}"
-    said = [Turn("user", user, project=memory.mark), Turn("assistant", assistant, project=memory.mark)]
+    said = [Turn("user", user), Turn("assistant", assistant)]
     return Recorder(memory, session).record(said)
 
 
@@ -79,7 +80,7 @@ def refusal(memory: Memory, folder: str | None = None) -> str | None:
         return "capture is off; `lmemory config set capture on` turns it on"
     if doubt := doubt_about_settings(memory):
         return doubt
-    if is_excluded(memory, memory.mark) or is_excluded(memory, folder):
+    if is_excluded(memory, folder):
         return "this folder is listed in the setting captureExclude"
     return None
 
@@ -93,16 +94,12 @@ def doubt_about_settings(memory: Memory) -> str | None:
     return None
 
 
-def is_excluded(memory: Memory, folder: str | None) -> bool:
-    if not (folder and memory.settings.capture_exclude):
-        return False
+def is_excluded(memory: Memory, folder: str | None = None) -> bool:
+    """Whether the setting lists a folder above this one, or above any place that the project has had."""
+    excluded = [home.absolute(each) or each for each in memory.settings.capture_exclude]
+    places = {*(memory.project.places if memory.project else ()), *filter(None, [home.absolute(folder)])}
     # Without regard to case: on macOS and Windows both spellings name one folder.
-    paths = [Path(os.path.realpath(each).casefold()) for each in (folder, _git_folder(Path(folder)))]
-    excluded = (home.project_mark(each) or each for each in memory.settings.capture_exclude)
-    return any(path.is_relative_to(each.casefold()) for each in excluded for path in paths)
-
-
-def _git_folder(folder: Path) -> Path:
-    """Clients make worktrees far from their repository, and those are the same project to whoever excluded it."""
-    pointer = files.read(folder / ".git") if (folder / ".git").is_file() else None
-    return folder / os.fsdecode(pointer or b"").removeprefix("gitdir:").strip()
+    if any(Path(place.casefold()).is_relative_to(each.casefold()) for each in excluded for place in places):
+        return True
+    listed = (projects.at(each) for each in excluded if git.is_repository(Path(each)))
+    return any(project and project.id in memory.marks for project in listed)

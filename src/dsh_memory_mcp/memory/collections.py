@@ -6,8 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dsh_memory_mcp.base import files, home
+from dsh_memory_mcp.base import files, projects
 from dsh_memory_mcp.base.errors import Failure, Invalid, NotFound
+from dsh_memory_mcp.base.projects import Project
 from dsh_memory_mcp.facts import derived, exports, file, folders, registry
 from dsh_memory_mcp.facts.exports import Pack, PackedRoot
 from dsh_memory_mcp.facts.folders import Folder
@@ -126,9 +127,13 @@ def _folder_at(path: Path) -> Folder:
         raise NotFound(f"{path} is not a folder; nothing changed. Give a repository or a fact folder.")
     if own := [folder for folder in folders.visible(None) if Path(os.path.realpath(folder.path)) == path]:
         return own[0]
-    if home.project_of(path) == path and ((path / ".git").exists() or (path / ".dsh" / folders.NAME).is_dir()):
-        filled = (each for each in reversed(folders.visible(path)) if each.project and each.fact_files())
-        return next(filled, folders.of_project(path))
+    if (
+        (project := projects.at(path))
+        and project.folder == path
+        and ((path / ".git").exists() or (path / ".dsh" / folders.NAME).is_dir())
+    ):
+        filled = (each for each in reversed(folders.inside(project.root)) if each.fact_files())
+        return next(filled, folders.of_project(project.root))
     # A project's folder opens its grandparent to remote callers, so a loose folder must not count as one.
     folder = Folder(path, "project" if path.parent.name in _PARENTS else "user")
     if not (folder.fact_files() or (path / derived.CATALOG).exists()) and any(path.iterdir()):
@@ -157,34 +162,45 @@ def _names(root: PackedRoot) -> tuple[str, str]:
     return _slashed(root.root), _slashed(root.root).rsplit("/", 2)[0]
 
 
-def _target(memory: Memory, root: PackedRoot, places: dict[str, str]) -> Path | str | None:
+def _target(memory: Memory, root: PackedRoot, places: dict[str, str]) -> Project | str | None:
     """A project, "user", or None for a project that is not on this machine."""
     if new := next((places[name] for name in _names(root) if name in places), None):
-        return "user" if new == "user" else home.project_of(new)
+        return "user" if new == "user" else projects.at(new)
     if os.path.realpath(root.root) in {os.path.realpath(folder.path) for folder in folders.visible(None)}:
         return "user"
     with suppress(Invalid):
         old = Path(_names(root)[1])
         known = {folder.project for folder in memory.fact_folders(all_projects=True)}
-        if old.is_absolute() and (old in known or (old / ".git").exists()) and home.project_of(old) == old.resolve():
-            return old.resolve()
+        if (
+            old.is_absolute()
+            and (old in known or (old / ".git").exists())
+            and (project := projects.at(old))
+            and project.folder == old.resolve()
+        ):
+            return project
     # A pack does not say which folders were projects, but their rows do.
     return None if any(fact.layer == "project" for fact in root.facts) else "user"
 
 
 def _unpack(
-    memory: Memory, root: PackedRoot, target: Path | str | None, dry_run: bool, progress: Progress | None
+    memory: Memory, root: PackedRoot, target: Project | str | None, dry_run: bool, progress: Progress | None
 ) -> Unpacked:
     memory.report(root.problems)
     result = Imported()
     if target is None:
         memory.notify(f"{root.root} was left out: its project is not here. Add --map {_names(root)[1]}=NEW_PATH.")
         return Unpacked(root.root, None, result)
-    project = target if isinstance(target, Path) else None
+    project = target if isinstance(target, Project) else None
     incoming = [
         replace(fact, layer="project" if project else "global" if fact.layer == "global" else "user")
         for fact in root.facts
     ]
     global_layer.adopt(replace(memory, project=project), incoming, result, dry_run=dry_run, progress=progress)
     all_global = {fact.layer for fact in incoming} == {"global"}
-    return Unpacked(root.root, "global" if all_global else str(target), result)
+    return Unpacked(root.root, "global" if all_global else str(project.root if project else target), result)
+
+
+def project_folders() -> list[Path]:
+    """The registered projects that still exist. A fact folder from anywhere else does not make its parents one."""
+    inside_a_project = (each for each in registry.registered() if each.path.parent.name in _PARENTS)
+    return sorted({each.project.resolve() for each in inside_a_project if each.project and each.project.is_dir()})

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from dsh_memory_mcp.base import files, history, home, log
+from dsh_memory_mcp.base import files, history, home, log, projects
 from dsh_memory_mcp.base.errors import Failure
 from dsh_memory_mcp.facts import derived, folders
 from dsh_memory_mcp.facts import file as fact_file
@@ -17,7 +17,6 @@ from dsh_memory_mcp.facts.folders import Folder
 from dsh_memory_mcp.memory import erasure, tidiness
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.notes import links, workspace
-from dsh_memory_mcp.search import lookup
 from dsh_memory_mcp.search.lookup import Link
 from dsh_memory_mcp.search.view import EVERYTHING, StoredFact
 
@@ -64,8 +63,8 @@ def missing_root(memory: Memory) -> Iterator[Finding]:
 
 def lost_projects(memory: Memory) -> Iterator[Finding]:
     """Advice only: the project may have been deleted, or lie on another machine."""
-    for project, paths in memory.ask(lookup.marks, EVERYTHING, workspace=True).items():
-        if not os.path.isdir(project):  # noqa: PTH112 (this never raises)
+    for project, paths in memory.reader(EVERYTHING, workspace=True).marks().items():
+        if not os.path.isdir(projects.marked(project).folder):  # noqa: PTH112 (this never raises)
             which = f"This file and {len(paths) - 1:,} more are" if len(paths) > 1 else "This file is"
             problem = f"{which} marked with the project {project}, which does not exist, so searches leave that out."
             remedy = f'If the project has moved, run `lmemory relocate "{project}" NEW`, with its new folder as NEW.'
@@ -82,8 +81,8 @@ def bad_lines_and_conflicts(memory: Memory) -> Iterator[Finding]:
             else:
                 remedy = "Keep the right lines and delete the markers. Until then both sides count."
             yield Finding("conflict", str(path), lines[0], "A merge conflict is not resolved.", remedy)
-    problems = memory.ask(lookup.problems, facts=True) + memory.ask(lookup.problems, EVERYTHING, workspace=True)
-    notes_read = {each.path for each in memory.ask(lookup.listed, EVERYTHING, workspace=True) if each.kind}
+    problems = memory.reader(facts=True).problems() + memory.reader(EVERYTHING, workspace=True).problems()
+    notes_read = {each.path for each in memory.reader(EVERYTHING, workspace=True).files() if each.kind}
     for problem in problems:
         file = str(memory.workspace / problem.path)
         if problem.path in notes_read:
@@ -96,7 +95,7 @@ def bad_lines_and_conflicts(memory: Memory) -> Iterator[Finding]:
 
 def duplicate_ids(memory: Memory) -> Iterator[Finding]:
     first: dict[str, StoredFact] = {}
-    for each in sorted(memory.ask(lookup.facts, facts=True), key=lambda each: (each.file, each.line)):
+    for each in sorted(memory.reader(facts=True).facts(), key=lambda each: (each.file, each.line)):
         if (other := first.setdefault(each.fact.id, each)) is not each:
             same = "an exact copy" if other.fact == each.fact else "with other values"
             problem = f"{each.fact.id} is also at {other.file}:{other.line}, {same}."

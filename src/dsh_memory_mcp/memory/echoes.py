@@ -9,10 +9,9 @@ from dsh_memory_mcp.base import history
 from dsh_memory_mcp.base.history import Version
 from dsh_memory_mcp.memory import versions
 from dsh_memory_mcp.memory.access import Memory
-from dsh_memory_mcp.search import lookup
-from dsh_memory_mcp.search.terms import Terms
+from dsh_memory_mcp.search.reader import Reader
 from dsh_memory_mcp.search.tokens import tokens
-from dsh_memory_mcp.search.view import EVERYTHING, View
+from dsh_memory_mcp.search.view import EVERYTHING
 
 # A term is rare in at most this many items, or in a large store this share of them.
 _RARE_COUNT, _RARE_SHARE = 20, 0.02
@@ -27,9 +26,9 @@ class _Telltales:
     names: set[str]  # those of `rare` that give the fact away on their own
 
     @classmethod
-    def of(cls, view: View, entry: str) -> "_Telltales":
-        terms = Terms.of(view, tokens(entry))
-        rare = {term for term, count in terms.frequency.items() if count <= max(_RARE_COUNT, _RARE_SHARE * terms.items)}
+    def of(cls, reader: Reader, entry: str) -> "_Telltales":
+        frequencies, items = reader.frequencies(tokens(entry))
+        rare = {term for term, count in frequencies.items() if count <= max(_RARE_COUNT, _RARE_SHARE * items)}
         # Only a word's first token: the parts of an identifier are ordinary words.
         names = {term for match in _NAME.finditer(entry) for term in tokens(match[0])[:1]}
         return cls(rare, rare & names - _DATES)
@@ -42,13 +41,9 @@ class _Telltales:
 
 def find(memory: Memory, entry: str) -> list[str]:
     """The notes, dialog and history that hold a rare name of the entry, or most of its rare terms in one passage."""
-
-    def in_workspace(view: View) -> tuple[_Telltales, list[str]]:
-        telltales = _Telltales.of(view, entry)
-        passages = lookup.with_terms(view, telltales.rare)
-        return telltales, [path for path, words in passages if telltales.show_in(words)]
-
-    telltales, paths = memory.ask(in_workspace, EVERYTHING, workspace=True)
+    reader = memory.reader(EVERYTHING, workspace=True)
+    telltales = _Telltales.of(reader, entry)
+    paths = [path for path, words in reader.with_terms(telltales.rare) if telltales.show_in(words)]
     past = (
         f"the history of {version.subject}"
         for version in history.versions()

@@ -16,7 +16,6 @@ from dsh_memory_mcp.facts.record import Fact
 from dsh_memory_mcp.memory import echoes, facts, versions
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.notes import excerpts, note, workspace
-from dsh_memory_mcp.search import lookup
 from dsh_memory_mcp.search.view import EVERYTHING, Filter
 
 _HOLDERS_NAMED = 20
@@ -48,7 +47,7 @@ def forget(
 
     memory.index.store.discard_if_damaged()
     with files.write_lock():
-        found = [each for text in spellings for each in memory.ask(lookup.facts, Filter(entry=text), facts=True)]
+        found = [each for text in spellings for each in memory.reader(Filter(entry=text), facts=True).facts()]
         stored = [each for each in found if is_doomed(each.fact)]
         past = [(each, versions.line_of(memory, each).fact) for each in history.versions() if each.kind == "fact"]
         earlier = [fact for version, fact in past if fact and versions.is_here(memory, version) and is_doomed(fact)]
@@ -60,7 +59,7 @@ def forget(
         living = {
             fact_id
             for fact_id in ids
-            for each in memory.ask(lookup.facts, Filter(id=fact_id), facts=True)
+            for each in memory.reader(Filter(id=fact_id), facts=True).facts()
             if each.fact.entry not in spellings
         }
         for version, fact in sorted(past, key=lambda pair: is_doomed(pair[1])):
@@ -124,7 +123,7 @@ def erase_project_dialog(memory: Memory) -> int:
     _purge(memory)
     if not count:
         raise NotFound(
-            f"No dialog is marked with {memory.project}; 0 turns were erased. "
+            f"No dialog is marked with {memory.require_project().root}; 0 turns were erased. "
             "If the project has moved, run `lmemory relocate OLD NEW` first; `lmemory doctor` lists the old paths."
         )
     return count
@@ -168,8 +167,8 @@ def _erase_turns(memory: Memory, paths: list[str], project: str | None) -> int:
 
 def _name_holders(memory: Memory, entry: str) -> None:
     """Name what still holds the text: other memory, unreadable lines, and copies that editors or sync tools made."""
-    holders = memory.ask(lambda view: lookup.holders(view, entry), EVERYTHING, facts=True, workspace=True)
-    unread = [memory.workspace / problem.path for problem in memory.ask(lookup.problems, EVERYTHING, workspace=True)]
+    holders = memory.reader(EVERYTHING, facts=True, workspace=True).holders(entry)
+    unread = [memory.workspace / problem.path for problem in memory.reader(EVERYTHING, workspace=True).problems()]
     beside = [path for folder in memory.fact_folders() for path in files.matching(folder.path, "*.remember*")]
     spellings = {entry.encode(), files.json_line(entry)[1:-2], json.dumps(entry)[1:-1].encode()}
     for path in dict.fromkeys([*unread, *sorted(beside)]):

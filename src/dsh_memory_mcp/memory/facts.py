@@ -11,8 +11,7 @@ from dsh_memory_mcp.facts.folders import Folder
 from dsh_memory_mcp.facts.record import NO_PATH, Fact
 from dsh_memory_mcp.memory import likeness
 from dsh_memory_mcp.memory.access import Memory
-from dsh_memory_mcp.search import lookup
-from dsh_memory_mcp.search.view import Filter, StoredFact, View
+from dsh_memory_mcp.search.view import Filter, StoredFact
 
 _TEXT_FIELDS = ("entry", "scope", "entry_point", "references", "cues")
 _DEFAULT_DOMAIN = {"rules": "DurablePrefs", "lessons": "PromotedPitfalls"}
@@ -62,7 +61,7 @@ def remember(memory: Memory, fact: Fact, *, allow_global: bool = False) -> Remem
     store = memory.fact_store(_folder_for(memory, fact.layer))
     alike = likeness.similar(memory, fact)
     with files.write_lock():
-        same = memory.ask(lookup.facts, repeats_of(fact), facts=True)
+        same = memory.reader(repeats_of(fact), facts=True).facts()
         if not same:
             return Remembered(fact, store.add([fact])[0], False, alike)
     if fact.cues and not same[0].fact.cues:
@@ -91,21 +90,18 @@ def find(
     memory: Memory, wanted: Filter | None = None, limit: int = -1, offset: int = 0
 ) -> tuple[list[StoredFact], int]:
     """A page of facts, newest first, and how many match in all."""
-
-    def page(view: View) -> tuple[list[StoredFact], int]:
-        memory.report(lookup.problems(view))
-        return lookup.facts(view, limit, offset), lookup.fact_counts(view).total()
-
-    return memory.ask(page, wanted, facts=True)
+    reader = memory.reader(wanted, facts=True)
+    memory.report(reader.problems())
+    return reader.facts(limit, offset), reader.fact_counts().total()
 
 
 def with_id(memory: Memory, fact_id: str) -> list[StoredFact]:
     """Lowest folder first: that is the one which a change to this id reaches."""
     order = [folder.path for folder in memory.fact_folders()]
-    wanted = Filter(id=record.check_id(fact_id))
-    if not (found := memory.ask(lookup.facts, wanted, facts=True)):
+    wanted = Filter(id=record.check_id(fact_id), copies=True)
+    if not (found := memory.reader(wanted, facts=True).facts()):
         memory.index.store.discard_if_damaged()
-        found = memory.ask(lookup.facts, wanted, facts=True)
+        found = memory.reader(wanted, facts=True).facts()
     return sorted(found, key=lambda each: (order.index(each.file.parent), each.file, each.line))
 
 
@@ -171,7 +167,7 @@ def require_confirmation(doomed: list[Fact], confirm: bool) -> None:
 
 def _folder_for(memory: Memory, layer: str) -> Folder:
     if layer == "project":
-        return folders.of_project(memory.require_project())
+        return folders.of_project(memory.require_project().root)
     return folders.user() if layer == "user" else folders.shared()
 
 

@@ -10,7 +10,7 @@ from dsh_memory_mcp.memory import reading
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.notes import day_pages, header, links, note, workspace
 from dsh_memory_mcp.search import lookup
-from dsh_memory_mcp.search.view import Filter, View
+from dsh_memory_mcp.search.view import Filter
 
 MODES = ("append", "replace")
 _LINKS_SHOWN = 30
@@ -78,7 +78,7 @@ def write(
     with files.write_lock():
         before = _ours_to_change(memory, path)
         if marked and before is None:
-            given["project"] = str(memory.require_project())
+            given |= memory.require_project().stamp
 
         def check(new: bytes) -> None:
             _refuse_to_hide(before, note.parse(path, new), outdated, appending=mode == "append")
@@ -112,13 +112,9 @@ def read(
     if lines.cut_at is None and lines.end < min(end or lines.total, lines.total):
         memory.notify(f"This is lines {lines.start}-{lines.end} of {lines.total}. Read on with start={lines.end + 1}.")
 
-    def linked(view: View) -> list[list[str]]:
-        outgoing = [link.path or link.target for link in lookup.links_from(view, path)]
-        return [
-            list(dict.fromkeys(paths)) for paths in (outgoing, [link.source for link in lookup.links_to(view, path)])
-        ]
-
-    outgoing, incoming = memory.ask(linked, Filter(superseded=True), workspace=True)
+    reader = memory.reader(Filter(superseded=True), workspace=True)
+    outgoing = list(dict.fromkeys(link.path or link.target for link in reader.links_from(path)))
+    incoming = list(dict.fromkeys(link.source for link in reader.links_to(path)))
     shown, shown_back = _first_links(outgoing), _first_links(incoming)
     if (shown, shown_back) != (outgoing, incoming):
         memory.notify(
@@ -132,7 +128,7 @@ def locate(memory: Memory, name: str) -> str:
     """A path opens any note; a bare name, only one that this project sees."""
     target = links.target(name)
     path = workspace.find(memory.workspace, name) or workspace.find(memory.workspace, target)
-    path = path or memory.ask(lambda view: lookup.resolve(view, target), Filter(superseded=True), workspace=True)
+    path = path or memory.reader(Filter(superseded=True), workspace=True).resolve([target])[target]
     if path is None:
         raise NotFound(f"No note or dialog file is called {name!r:.200}. memory_search returns the paths that exist.")
     return path
@@ -140,7 +136,7 @@ def locate(memory: Memory, name: str) -> str:
 
 def listing(memory: Memory, wanted: Filter | None = None, *, facts: bool = False) -> list[lookup.File]:
     """Notes, then fact files if asked for, then dialog files."""
-    return memory.ask(lookup.listed, wanted, workspace=True, facts=facts)
+    return memory.reader(wanted, workspace=True, facts=facts).files()
 
 
 def _first_links(paths: list[str]) -> list[str]:
@@ -155,7 +151,7 @@ def _is_own_page(memory: Memory, path: str) -> bool:
 
 def _own_page(memory: Memory, day: str, version: str | None) -> str:
     shared = day_pages.path_of(day, None)
-    own = day_pages.path_of(day, str(memory.require_project()))
+    own = day_pages.path_of(day, memory.require_project().id)
     if version == note.version(files.read(memory.workspace / shared) or b""):
         raise Invalid(
             f"Every project sees {shared}, so a project's text cannot replace it; nothing was written. "
@@ -179,7 +175,7 @@ def _ours_to_change(memory: Memory, path: str) -> note.Note | None:
         found = note.parse(path, data)
     except Failure as error:
         raise Invalid(f"Nothing was written, because {path} is {error}.") from None
-    if memory.mark and found.project not in (None, memory.mark):
+    if memory.mark and not memory.sees(found.project):
         raise Invalid(
             f"{path} belongs to another project; nothing was written. "
             f"Choose another note, or pass project={found.project} to change this one as that project."
@@ -222,12 +218,9 @@ def _cites_project(memory: Memory, content: str) -> bool:
     targets = links.targets(content)[:100]
     if not (memory.project and targets):
         return False
-
-    def cites(view: View) -> bool:
-        cited = filter(None, (lookup.resolve(view, target) for target in targets))
-        return any(not path.startswith("digest/") and lookup.project_of(view, path) for path in cited)
-
-    return memory.ask(cites, workspace=True)
+    reader = memory.reader(workspace=True)
+    cited = filter(None, reader.resolve(targets).values())
+    return any(not path.startswith("digest/") and reader.project_of(path) for path in cited)
 
 
 def _tell_of_surprises(memory: Memory, written: note.Note, is_new: bool, for_project: bool) -> None:
@@ -237,7 +230,7 @@ def _tell_of_surprises(memory: Memory, written: note.Note, is_new: bool, for_pro
         memory.notify(f"{', '.join(twins)} has nearly the same name. If it is the same topic, merge the two.")
     if is_new and written.project and not for_project:
         memory.notify(f"The note is marked as belonging to {written.project}, so other projects will not see it.")
-    if written.project not in (None, memory.mark):
+    if not memory.sees(written.project):
         memory.notify(f"The note belongs to {written.project}, so searches in this project will not find it.")
     if written.superseded:
         memory.notify(

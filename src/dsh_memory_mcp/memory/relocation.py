@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dsh_memory_mcp.base import files, history, home
+from dsh_memory_mcp.base import files, history, home, projects
 from dsh_memory_mcp.base.errors import Failure, Invalid, NotFound
 from dsh_memory_mcp.base.history import Version
 from dsh_memory_mcp.dialog import store as dialog_store
@@ -28,10 +28,10 @@ class Relocated:
 
 def relocate(memory: Memory, old: str, new: str) -> Relocated:
     """Each file changes whole or not at all, so the same request finishes a run that was cut off."""
-    project = home.project_of(new)
+    project = found.root if (found := projects.at(new)) else None
     if project is None:
         raise Invalid(f"{new} is no project; nothing changed. Give the project's own folder.")
-    done = Relocated(home.project_mark(old) or os.path.realpath(old), str(project))
+    done = Relocated(home.absolute(old) or os.path.realpath(old), str(project))
     if done.old == done.new:
         raise Invalid(f"Both paths name {project}; nothing changed. Give the old path first, then the new one.")
     for path in sorted(workspace.paths(memory.workspace)):

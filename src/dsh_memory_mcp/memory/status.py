@@ -9,7 +9,7 @@ from dsh_memory_mcp.facts.record import LAYERS, TYPES
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.notes.note import KINDS
 from dsh_memory_mcp.search import lookup
-from dsh_memory_mcp.search.view import Filter, View
+from dsh_memory_mcp.search.view import Filter
 
 _DAYS_SHOWN = 182
 
@@ -20,7 +20,8 @@ def overview(memory: Memory) -> Json:
     index = memory.index
     return {
         "version": __version__,
-        "project": memory.mark,
+        "project": memory.project and str(memory.project.folder),
+        "projectId": memory.mark,
         "workspace": str(memory.workspace),
         "factFolders": [
             str(folder.path) for folder in memory.fact_folders() if folder.path.is_dir() and folder.fact_files()
@@ -61,13 +62,9 @@ def stats(memory: Memory, all_projects: bool = False) -> Json:
 
 
 def _census(memory: Memory, all_projects: bool = False) -> tuple[Counter[tuple[str, str, str]], list[lookup.File]]:
-    def count(view: View) -> tuple[Counter[tuple[str, str, str]], list[lookup.File]]:
-        memory.report(lookup.problems(view))
-        return lookup.fact_counts(view), lookup.listed(view)
-
-    return memory.ask(
-        count, Filter(all_projects=all_projects, private=True, superseded=True), facts=True, workspace=True
-    )
+    reader = memory.reader(Filter(all_projects=all_projects, private=True, superseded=True), facts=True, workspace=True)
+    memory.report(reader.problems())
+    return reader.fact_counts(), reader.files()
 
 
 def _days(memory: Memory, notes: list[lookup.File]) -> list[Json]:

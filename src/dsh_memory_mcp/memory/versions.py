@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from dsh_memory_mcp.base import files, history
+from dsh_memory_mcp.base import files, history, projects
 from dsh_memory_mcp.base.errors import Invalid, NotFound
 from dsh_memory_mcp.base.history import Version
 from dsh_memory_mcp.facts import file as fact_file
@@ -60,7 +60,7 @@ def is_here(memory: Memory, version: Version) -> bool:
         root = Path(*file.parts[: -len(version.subject.split("/"))])
         return not root.is_dir() or root.resolve() == memory.workspace.resolve()
     project = folders.holding(file).project
-    return project in (None, memory.project) or not file.parents[2].is_dir()
+    return memory.sees(str(project) if project else None) or not file.parents[2].is_dir()
 
 
 def line_of(memory: Memory, version: Version) -> Line:
@@ -96,7 +96,7 @@ def _elsewhere(name: str, version: Version) -> Invalid:
 def _is_of_another_project(memory: Memory, version: Version) -> bool:
     with suppress(Invalid):
         if version.kind == "note" and version.text:
-            return note.parse(version.subject, version.text.encode()).project not in (None, memory.mark)
+            return not memory.sees(note.parse(version.subject, version.text.encode()).project)
     return False
 
 
@@ -104,7 +104,7 @@ def _restore_fact(memory: Memory, version: Version) -> None:
     first = Path(version.file)
     path, _ = _fact_now(memory, version) or (first, None)
     folder = folders.holding(path)
-    gone = folder.project not in (None, memory.project)
+    gone = folder not in memory.fact_folders()
     if gone and not memory.project:
         raise Invalid(f"{folder.project} is gone; nothing changed. Name the project to restore into with --project.")
     if version.text is None:
@@ -112,8 +112,8 @@ def _restore_fact(memory: Memory, version: Version) -> None:
     elif not (line := line_of(memory, version)).fact:
         raise Invalid(f"{version.id} is damaged; nothing changed. `lmemory history` lists other versions.")
     elif gone:
-        memory.fact_store(folders.of_project(memory.require_project())).restore(None, line)
-        memory.notify(f"{folder.project} is gone, so the fact was restored into {memory.project}.")
+        memory.fact_store(folders.of_project(memory.require_project().root)).restore(None, line)
+        memory.notify(f"{folder.project} is gone, so the fact was restored into {memory.require_project().root}.")
     elif path.exists():
         memory.fact_store(folder).restore(path, line)
     else:  # git or a move took the file away, and may bring it back
@@ -129,7 +129,7 @@ def _written_folder(folder: Folder) -> Folder:
 def _fact_now(memory: Memory, version: Version) -> tuple[Path, str] | None:
     """The file that holds a version's fact today, and its line. The fact or its folder may have moved."""
     first = Path(version.file)
-    project = memory.project if is_here(memory, version) else folders.holding(first).project
+    project = memory.project if is_here(memory, version) else projects.once_at(str(first.parent))
     candidates = [(folder, path) for folder in folders.visible(project) for path in folder.fact_files()]
     for folder, path in sorted(candidates, key=lambda candidate: candidate[1] != first):
         data = files.read(path) or b""

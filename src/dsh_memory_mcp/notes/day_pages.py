@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from dsh_memory_mcp.base import files
+from dsh_memory_mcp.base import files, projects
 from dsh_memory_mcp.base.errors import Invalid
+from dsh_memory_mcp.base.projects import Project
 from dsh_memory_mcp.notes import excerpts
 from dsh_memory_mcp.notes.header import Header
 
@@ -32,7 +33,7 @@ def path_of(day: str, project: str | None) -> str:
     if project is None:
         return f"daily/{day}.md"
     digest = files.digest(project, 8)
-    name = re.sub(r"\W+", "-", _folder_name(project))[:40].strip("-")
+    name = re.sub(r"\W+", "-", projects.name_of(project))[:40].strip("-")
     return f"daily/{day}/{name or 'project'}-{digest}.md"
 
 
@@ -42,8 +43,8 @@ def day_of(path: str) -> str | None:
     return match[1] if match else None
 
 
-def add(root: Path, day: str, project: str | None, session: str, new: list[Excerpt]) -> None:
-    path = path_of(day, project)
+def add(root: Path, day: str, project: Project | None, session: str, new: list[Excerpt]) -> None:
+    path = path_of(day, project.id if project else None)
 
     def change(old: bytes | None) -> bytes:
         try:
@@ -55,10 +56,10 @@ def add(root: Path, day: str, project: str | None, session: str, new: list[Excer
     files.edit(files.confine(root, root / path), change)
 
 
-def _new_page(day: str, project: str | None) -> str:
+def _new_page(day: str, project: Project | None) -> str:
     values = {"name": day, "description": _DESCRIPTION}
     if project:
-        values |= {"name": f"{day} {_folder_name(project)}", "project": project}
+        values |= {"name": f"{day} {project.name}"} | project.stamp
     return f"---\n{''.join(Header().with_values(values).lines)}---\n"
 
 
@@ -94,7 +95,3 @@ def _with_session(inner: list[str], session: str, ending: str) -> list[str]:
             sessions = list(dict.fromkeys([*match["sessions"].split(", "), short]))[-_MAX_SESSIONS:]
             return [*inner[:index], f"_session: {', '.join(sessions)}_{ending}", *inner[index + 1 :]]
     return [*inner, ending, f"_session: {short}_{ending}"]
-
-
-def _folder_name(project: str) -> str:
-    return re.split(r"[\\/]", project.rstrip("\\/"))[-1]

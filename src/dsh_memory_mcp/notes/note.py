@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import tzinfo
 from itertools import pairwise
 
-from dsh_memory_mcp.base import clock, files, home
+from dsh_memory_mcp.base import clock, files, projects
 from dsh_memory_mcp.base.errors import Invalid
 from dsh_memory_mcp.notes import chunks, excerpts, header, links
 from dsh_memory_mcp.notes.chunks import Chunk
@@ -41,11 +41,16 @@ class Note:
 
     @property
     def project(self) -> str | None:
-        return home.project_mark(self.values.get("project"))
+        return projects.mark_in(self.values.get("project"), self.values.get("projectid"))
 
     @property
     def private(self) -> bool:
         return self.values.get("visibility", "").lower() == "private"
+
+    @property
+    def agent(self) -> str:
+        """The author, as dsh-reme-lite names it."""
+        return self.values.get("agent", "")
 
     @property
     def superseded(self) -> bool:

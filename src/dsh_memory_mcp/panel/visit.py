@@ -14,7 +14,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from dsh_memory_mcp.base import files
 from dsh_memory_mcp.base.errors import NotFound
 from dsh_memory_mcp.facts import folders
-from dsh_memory_mcp.memory import Memory, projects
+from dsh_memory_mcp.memory import Caller, Memory, collections
 from dsh_memory_mcp.panel import templating
 
 T = TypeVar("T")
@@ -94,7 +94,7 @@ class Visit:
 
     @cached_property
     def projects(self) -> list[Path]:
-        return sorted({*filter(None, [self.site.project]), *projects.registered()})
+        return sorted({*filter(None, [self.site.project]), *collections.project_folders()})
 
     @property
     def project(self) -> Path | None:
@@ -116,10 +116,10 @@ class Visit:
         """That of the chosen project. Among all projects, a page about one fact names that fact's in `of`."""
         chosen = self.asked("of") or self.asked("project")
         if chosen in ("", ALL):
-            return Memory.open(self.site.project, "panel")
+            return Memory.open(Caller("panel", self.site.project))
         if Path(chosen) not in self.projects:
             raise NotFound(f"{chosen!r:.200} is not a registered project. Add it under Collections.")
-        return Memory.open(chosen, "panel")
+        return Memory.open(Caller("panel", chosen))
 
     @property
     def offset(self) -> int:
@@ -139,7 +139,7 @@ class Visit:
     @cached_property
     def plain_memory(self) -> Memory:
         """For what must work even when the address names a project that is gone."""
-        return Memory.open(None, "panel")
+        return Memory.open(Caller("panel"))
 
     @cached_property
     def language(self) -> str:

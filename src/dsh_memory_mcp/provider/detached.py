@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from dsh_memory_mcp.base import home, log
-from dsh_memory_mcp.memory import Memory
+from dsh_memory_mcp.memory import Caller, Memory
 from dsh_memory_mcp.provider import ProviderFailure
 
 
@@ -41,6 +41,6 @@ def start(memory: Memory, module: str, *arguments: str) -> bool:
 def run(name: str, job: Callable[[Memory], object]) -> None:
     """The detached side. No one reads its output, so a failure goes to the log, which `lmemory doctor` shows."""
     try:
-        job(Memory.open(None, name))
+        job(Memory.open(Caller(name)))
     except Exception as error:
         log.error(f"{name} failed" + (f" ({error.reason})" if isinstance(error, ProviderFailure) else ""), error)

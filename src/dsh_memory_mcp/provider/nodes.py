@@ -60,7 +60,7 @@ def withdraw() -> None:
 
 def note_team(memory: Memory, size: int, characters: int) -> None:
     with _guard:
-        _teams[memory.mark or ""] = {"root": memory.mark or "", "nodes": size, "chars": characters}
+        _teams[_folder(memory)] = {"root": _folder(memory), "nodes": size, "chars": characters}
 
 
 @contextmanager
@@ -94,12 +94,16 @@ def _own_row(memory: Memory) -> Json:
             "formatVersion": FORMAT_VERSION,
             "pid": os.getpid(),
             "startedAt": _started_at,
-            "cwd": memory.mark or "",
+            "cwd": _folder(memory),
             "lastSeenAt": clock.now(),
             "teams": list(_teams.values()),
             "summaryChars": 0,  # the plugin requires it; a server holds no summary between calls
             "nodes": jobs,
         }
+
+
+def _folder(memory: Memory) -> str:
+    return str(memory.project.folder) if memory.project else ""
 
 
 def _name() -> str:

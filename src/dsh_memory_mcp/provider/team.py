@@ -1,6 +1,5 @@
 """The recall team: a model reads every fact and picks those that fit. It keeps no state, so it is never behind."""
 
-import os
 import time
 from dataclasses import dataclass, replace
 
@@ -42,8 +41,11 @@ def switch(memory: Memory, running: bool) -> Team:
         provider.endpoint(memory.settings)
     with files.write_lock():
         others = [job for job in settings.stored("modelJobs") if job != "recall"]
-        memory = replace(memory, settings=settings.store({"modelJobs": [*others, "recall"] if running else others}))
-    if os.environ.get(variable := settings.variable("modelJobs")):
+        memory = replace(
+            memory,
+            settings=settings.store({"modelJobs": [*others, "recall"] if running else others}, memory.settings.environ),
+        )
+    if variable := memory.settings.overriding("modelJobs"):
         memory.notify(f"The choice is stored, but {variable} overrides it. Unset it.")
     return status(memory)
 

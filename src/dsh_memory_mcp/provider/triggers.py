@@ -76,7 +76,7 @@ def _fire(memory: Memory, state: SessionState, dialog_path: str | None) -> None:
 
 
 def _applies(memory: Memory) -> bool:
-    return memory.settings.auto_extract and not capture.is_excluded(memory, memory.mark)
+    return memory.settings.auto_extract and not capture.is_excluded(memory)
 
 
 def _has_signal(memory: Memory, text: str) -> bool:

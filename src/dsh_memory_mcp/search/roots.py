@@ -24,10 +24,11 @@ class Root:
 
     path: Path
     layer: str = WORKSPACE
+    rules_only: bool = False
 
     @classmethod
     def of(cls, folder: Folder) -> "Root":
-        return cls(folder.path, folder.layer)
+        return cls(folder.path, folder.layer, folder.rules_only)
 
     @property
     def folder(self) -> Folder:

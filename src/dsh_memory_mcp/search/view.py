@@ -14,7 +14,7 @@ from dsh_memory_mcp.search.roots import Root
 
 @dataclass(frozen=True)
 class Filter:
-    project: str | None = None  # whose notes and dialog show, beside the unmarked
+    marks: frozenset[str] = frozenset()  # of the project whose notes and dialog show, beside the unmarked
     all_projects: bool = False
     private: bool = False
     superseded: bool = False
@@ -29,6 +29,7 @@ class Filter:
     scope: str | None = None
     layer: str | None = None
     missing_cues: bool = False
+    copies: bool = False  # also those of a fact in the project's other checkouts
 
 
 EVERYTHING = Filter(all_projects=True, private=True, superseded=True)
@@ -65,7 +66,9 @@ class View:
         """Run SQL in which the filter's fields are named parameters. A list is passed as JSON."""
         key = None if self.filter.entry is None else key_of(self.filter.entry)
         lists = {name: json.dumps(value) for name, value in values.items() if isinstance(value, list)}
-        return self.db.execute(sql, vars(self.filter) | {"key": key} | values | lists).fetchall()
+        return self.db.execute(
+            sql, vars(self.filter) | {"key": key, "marks": json.dumps(sorted(self.filter.marks))} | values | lists
+        ).fetchall()
 
     def in_roots(self, table: str) -> str:
         # The plus keeps SQLite from walking a whole root where a better index exists.
@@ -75,7 +78,9 @@ class View:
         """The condition on a row of `items` or `files`."""
         conditions = {
             self.in_roots(table): True,
-            f"({table}.project IS NULL OR {table}.project = :project)": not self.filter.all_projects,
+            f"({table}.project IS NULL OR {table}.project IN (SELECT value FROM json_each(:marks)))": (
+                not self.filter.all_projects
+            ),
             f"NOT {table}.private": not self.filter.private,
             f"NOT {table}.superseded": not self.filter.superseded,
         }
@@ -94,7 +99,17 @@ class View:
     def _item_conditions(self) -> str:
         wanted = self.filter
         its_turn = "SELECT 1 FROM items t WHERE t.key = i.key AND t.source = 'dialog'"
+        outer = ", ".join(str(number) for number, root in self.roots.items() if root.rules_only)
+        in_project = ", ".join(str(number) for number, root in self.roots.items() if root.layer == "project")
+        # A worktree holds copies of the main checkout's facts. The one in the first folder counts.
+        order = " ".join(f"WHEN {number} THEN {place}" for place, number in enumerate(self.roots))
+        its_original = (
+            f"SELECT 1 FROM items o WHERE o.fact_id = i.fact_id AND o.root IN ({in_project})"
+            f" AND CASE o.root {order} END < CASE i.root {order} END"
+        )
         conditions = {
+            f"(i.root NOT IN ({outer}) OR i.type = 'rules')": bool(outer),
+            f"(i.root NOT IN ({in_project}) OR NOT EXISTS ({its_original}))": bool(in_project) and not wanted.copies,
             "i.at >= :since": wanted.since is not None,
             "i.at < :until": wanted.until is not None,
             "(SELECT instr(path, :under) FROM files WHERE id = i.file) = 1": wanted.under is not None,

@@ -15,9 +15,9 @@ from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from dsh_memory_mcp.base import home
+from dsh_memory_mcp.base import projects
 from dsh_memory_mcp.base.errors import Invalid
-from dsh_memory_mcp.memory import Memory, projects
+from dsh_memory_mcp.memory import Caller, Memory, collections
 
 Context = ServerRequestContext[Any]
 
@@ -50,27 +50,29 @@ class Callers:
         client = info.client_info.name[:80] if info else "unknown client"
         if self.remote:  # in a thread, because one slow disk must not hold up every client
             return await to_thread.run_sync(
-                lambda: Memory.open(self._allowed(project) if project else self.project, client)
+                lambda: Memory.open(Caller(client, self._allowed(project) if project else self.project))
             )
         if project or self.project:
-            return Memory.open(project or self.project, client)
+            return Memory.open(Caller(client, project or self.project))
         hint = _environment_hint() or await _first_root(context, answers, may_ask)
-        return Memory.open(hint or (None if _SERVES_MANY_FOLDERS.search(client) else _working_directory()), client)
+        return Memory.open(
+            Caller(client, hint or (None if _SERVES_MANY_FOLDERS.search(client) else _working_directory()))
+        )
 
     def local(self) -> Memory:
         """For work that no client asked for."""
         folder = self.project or (None if self.remote else _environment_hint() or _working_directory())
-        return Memory.open(folder, "server")
+        return Memory.open(Caller("server", folder))
 
     def _allowed(self, project: str) -> Path:
         """A remote caller reaches only what the owner gave or registered, and learns nothing of other paths."""
-        known = {*filter(None, [self.project]), *projects.registered()}
+        known = {*filter(None, [self.project]), *collections.project_folders()}
         # Before the disk is asked: `..` would tell which folders exist, and Windows logs in to any share it is given.
         path = Path(os.path.normpath(project))
         if path.anchor in {each.anchor for each in known}:
             with suppress(Invalid):
-                if (root := home.project_of(path)) and root in known:
-                    return root
+                if (found := projects.at(path)) and found.root in known:
+                    return found.folder
         raise Invalid(
             f"{project!r:.200} is not a project of this server; nothing changed. "
             "Its owner can add one with --project or `lmemory collections add`."

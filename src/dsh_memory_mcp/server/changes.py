@@ -11,7 +11,7 @@ from mcp.server.session import ServerSession
 from mcp.server.subscriptions import InMemorySubscriptionBus, ResourcesListChanged, ResourceUpdated
 
 from dsh_memory_mcp.base.errors import Failure
-from dsh_memory_mcp.memory import Memory
+from dsh_memory_mcp.memory import Caller, Memory
 from dsh_memory_mcp.server import resources
 
 _POLL_SECONDS = 1
@@ -41,8 +41,8 @@ class Changes:
         self._listeners: dict[Connection, _Listener] = {}
 
     async def watch(self, memory: Memory) -> None:
-        if memory.project not in self._seen:
-            self._seen[memory.project] = await to_thread.run_sync(resources.signatures, memory)
+        if (folder := memory.project.folder if memory.project else None) not in self._seen:
+            self._seen[folder] = await to_thread.run_sync(resources.signatures, memory)
 
     def subscriptions(self, session: ServerSession) -> set[str]:
         """The URIs that a legacy client follows. Asking also signs it up for changes to the list."""
@@ -76,4 +76,4 @@ class Changes:
 
 
 def _signatures(project: Path | None) -> dict[str, str]:
-    return resources.signatures(Memory.open(project, "server"))
+    return resources.signatures(Memory.open(Caller("server", project)))

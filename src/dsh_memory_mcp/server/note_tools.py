@@ -6,7 +6,6 @@ from typing import Annotated
 from pydantic import Field
 
 from dsh_memory_mcp.base.errors import choose
-from dsh_memory_mcp.dream import guard
 from dsh_memory_mcp.memory import Memory, capture, notes, search
 from dsh_memory_mcp.notes.note import KINDS
 from dsh_memory_mcp.provider import triggers
@@ -85,7 +84,7 @@ def memory_write(
     daily/YYYY-MM-DD.md (appended). supersedes: an outdated note's path. project keeps a new note to that project."""
     return notes.write(
         memory, path, content, name=name, description=description, kind=kind, mode=mode, version=version,
-        supersedes=supersedes, for_project=bool(project) or guard.needs_mark(memory, path, content, mode),
+        supersedes=supersedes, for_project=bool(project),
         private=choose("scope", scope, ("team", "private")) == "private" if scope else None,
     )  # fmt: skip
 

@@ -61,7 +61,11 @@ class Tool:
         if self.name != "memory_dream" and schedule.is_pending(memory):
             memory.notify(schedule.ANNOUNCEMENT)
         reply = self._result.dump_python(result, mode="json", exclude_defaults=True)
-        reply |= {key: value for key, value in (("project", memory.mark), ("notices", memory.notices)) if value}
+        reply |= {
+            key: value
+            for key, value in (("project", memory.project and str(memory.project.folder)), ("notices", memory.notices))
+            if value
+        }
         # Some clients show the model only the text, and others only the structure.
         text = json.dumps(reply, ensure_ascii=False)
         return types.CallToolResult(content=[types.TextContent(text=text)], structured_content=reply)

@@ -67,7 +67,7 @@ def write_notes(memory: Memory, material: list[Source]) -> list[str]:
 
 
 def _share(memory: Memory, material: list[Source]) -> _Share:
-    sources = [source for source in material if source.project == memory.mark]
+    sources = [source for source in material if bool(source.project) == bool(memory.project)]
     found = (_own_note(memory, path) for path in tidiness.related_notes(memory, [each.text for each in sources]))
     return _Share(memory, sources, list(filter(None, found))[:_RELATED_SHOWN])
 
@@ -133,7 +133,7 @@ def _own_note(memory: Memory, path: str) -> Note | None:
     except Invalid:
         return None
     hidden = found.private or found.superseded or found.generated or found.problem
-    return found if found.project == memory.mark and found.body.strip() and not hidden else None
+    return found if found.project in (memory.marks or {None}) and found.body.strip() and not hidden else None
 
 
 def _body(share: _Share, draft: _Draft, kind: str) -> str:

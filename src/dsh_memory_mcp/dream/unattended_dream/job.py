@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from dsh_memory_mcp import provider
+from dsh_memory_mcp.base import projects
 from dsh_memory_mcp.base.errors import Conflict, Failure, StorageFailure
+from dsh_memory_mcp.base.projects import Project
 from dsh_memory_mcp.dream import runs, schedule, unattended_dream
 from dsh_memory_mcp.dream.unattended_dream import consolidation, cues
 from dsh_memory_mcp.memory import Memory, notes
@@ -77,9 +78,10 @@ def _dream(memory: Memory, all_projects: bool) -> Dreamt:
     return result
 
 
-def _projects(memory: Memory) -> list[Path | None]:
+def _projects(memory: Memory) -> list[Project | None]:
     marks = {file.project for file in notes.listing(memory, Filter(all_projects=True)) if file.project}
-    return list(dict.fromkeys([memory.project, *(Path(mark) for mark in sorted(marks) if Path(mark).is_absolute())]))
+    others = {each.marks: each for each in map(projects.marked, sorted(marks - memory.marks))}
+    return [memory.project, *others.values()]
 
 
 def _consolidate(memory: Memory, result: Dreamt) -> None:

@@ -1,6 +1,5 @@
 """Settings. The key can be set and removed, and is never sent to the browser."""
 
-import os
 from dataclasses import dataclass
 
 from starlette.responses import Response
@@ -87,7 +86,7 @@ def save(visit: Visit) -> Response:
     """Only what the person changed is stored, so a stale page cannot undo a change to another setting."""
     changes: dict[str, object] = {}
     with files.write_lock():
-        now = settings.load()
+        now = settings.load(visit.memory.settings.environ)
         for key, text in visit.edits.items():
             if _field(now, key).value not in (visit.sent(f"was.{key}"), text):
                 raise Conflict(
@@ -97,7 +96,7 @@ def save(visit: Visit) -> Response:
             changes[key] = _typed_like(now.shown(key), text)
         if visit.sent("apiKey").strip() or visit.sent("remove-key"):
             changes["apiKey"] = visit.sent("apiKey")
-        settings.store(changes)
+        settings.store(changes, now.environ)
     response = visit.done(visit.say("Saved.") if changes else visit.say("Nothing was changed."))
     if "language" in changes:
         response.delete_cookie(LANGUAGE_COOKIE)
@@ -105,7 +104,7 @@ def save(visit: Visit) -> Response:
 
 
 def _field(chosen: Settings, key: str, about: str = "") -> Field:
-    value, variable = chosen.shown(key), settings.variable(key)
+    value = chosen.shown(key)
     controls = {
         "secret": key == "apiKey",
         "switch": isinstance(value, bool),
@@ -117,8 +116,7 @@ def _field(chosen: Settings, key: str, about: str = "") -> Field:
     control = next((name for name, fits in controls.items() if fits), "text")
     if control == "ticks":
         value = tuple(choice for choice in _CHOICES[key] if choice in value)  # in the order that the form sends
-    overridden_by = variable if os.environ.get(variable, "").strip() else None
-    return Field(key, about, control, _spelled(value), _CHOICES.get(key, ()), overridden_by)
+    return Field(key, about, control, _spelled(value), _CHOICES.get(key, ()), chosen.overriding(key))
 
 
 def _spelled(value: object) -> str:

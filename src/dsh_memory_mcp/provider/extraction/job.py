@@ -2,13 +2,12 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Annotated
 
 from pydantic import BaseModel
 
 from dsh_memory_mcp import provider
-from dsh_memory_mcp.base import files, home
+from dsh_memory_mcp.base import files, home, projects
 from dsh_memory_mcp.base.errors import Invalid, NotFound
 from dsh_memory_mcp.facts.record import Fact
 from dsh_memory_mcp.memory import Memory, facts, likeness, notes, search
@@ -51,7 +50,7 @@ def run(memory: Memory, dialog_path: str | None = None) -> Extracted:
                 if isinstance(answer, ProviderFailure):
                     raise answer
                 # The turns say whose they are. Where the command was run has no say.
-                owner = replace(memory, project=Path(each.project) if each.project else None)
+                owner = replace(memory, project=projects.marked(each.project) if each.project else None)
                 for proposal in answer.facts[:_MAX_FACTS]:
                     _consider(owner, each, proposal, result)
                 if len(answer.facts) > _MAX_FACTS:
@@ -75,7 +74,7 @@ def _dialog(memory: Memory, path: str | None) -> str:
 
 
 def _is_here(memory: Memory, turns: Window) -> bool:
-    if turns.project and not Path(turns.project).is_dir():
+    if turns.project and not projects.marked(turns.project).folder.is_dir():
         memory.notify(f"The turns of {turns.project} were left out, because that folder is gone.")
         return False
     return True

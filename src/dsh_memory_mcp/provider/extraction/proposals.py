@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict
 
+from dsh_memory_mcp.base import git
 from dsh_memory_mcp.base.errors import Invalid
 from dsh_memory_mcp.facts import record
 from dsh_memory_mcp.facts.record import Fact
@@ -90,7 +91,7 @@ def _belongs_in_repository(memory: Memory, window: Window, proposal: Proposal, s
     wording = [proposal.entry, source.text] if window.fact_type == "rules" else [proposal.entry]
     return (
         memory.project is not None
-        and (memory.project / ".git").exists()
+        and git.is_repository(memory.project.folder)
         and proposal.audience.strip().casefold() == "team"
         and proposal.domain.strip().casefold() != "durableprefs"
         and not any(map(_PERSONAL.search, wording))

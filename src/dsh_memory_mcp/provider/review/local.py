@@ -70,14 +70,14 @@ def _is_missing(memory: Memory, fact: Fact, project_only: bool) -> bool:
         return False
     drive = PureWindowsPath(written).drive
     spellings = {written, drive + _PLACE_IN_FILE.sub("", written.removeprefix(drive))}
-    if absolute := [mark for each in spellings if (mark := home.project_mark(each))]:
+    if absolute := [mark for each in spellings if (mark := home.absolute(each))]:
         places = [Path(mark) for mark in absolute if Path(mark).is_absolute()]
     elif fact.layer == "project" and memory.project:
-        places = [memory.project / each.replace("\\", "/") for each in spellings]
+        places = [memory.project.folder / each.replace("\\", "/") for each in spellings]
     else:
         return False
     if project_only and not all(
-        memory.project and Path(os.path.realpath(each)).is_relative_to(memory.project) for each in places
+        memory.project and Path(os.path.realpath(each)).is_relative_to(memory.project.folder) for each in places
     ):
         return False
     return bool(places) and not any(map(os.path.exists, places))

@@ -1,0 +1,23 @@
+"""Who is calling. One process serves many callers, so nothing that concerns one of them is kept anywhere else."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass
+class Session:
+    """What lasts from one call of a connection to the next."""
+
+    told: set[str] = field(default_factory=set)  # the lasting flaws that it has heard of
+    offered: set[str] = field(default_factory=set)  # other projects' files, from searches that asked for them
+    dreams: list[str] = field(default_factory=list)  # the ids of those that it has begun
+
+
+@dataclass(frozen=True)
+class Caller:
+    client: str  # as history records it
+    folder: str | Path | None = None
+    environ: Mapping[str, str] = field(default_factory=lambda: os.environ, repr=False)
+    session: Session = field(default_factory=Session)
