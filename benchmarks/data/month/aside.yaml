@@ -1,0 +1,55 @@
+# Model-written and model-labelled questions about the month: the half kept aside. Do not read it while you tune.
+- {repository: fleetlog, kind: why, ask: "why doesn't the position writer use the ORM", answer: ["its own INSERT|about 15x"]}
+- {repository: fleetlog, kind: why, ask: "should I add marker clustering to the map?", answer: ["dispatchers hated it"]}
+- {repository: fleetlog, kind: why, ask: "why is imei a string column", answer: ["leading zero"]}
+- {repository: fleetlog, kind: why, ask: "overspeed notifications feel slow, why not fire on the first reading", answer: ["leaving a tunnel"]}
+- {repository: fleetlog, kind: why, ask: "I want a street address on every GPS point, any reason not to?", answer: ["geocoder quota"]}
+- {repository: fleetlog, kind: error, ask: "RuntimeError: Task <Task pending name='Task-12' coro=<test_create_fence()>> got Future <Future pending> attached to a different loop", answer: ["asyncio_default_fixture_loop_scope"]}
+- {repository: fleetlog, kind: error, ask: "new decoder blows up:\n\nTraceback (most recent call last):\n  File \"/srv/fleetlog/fleetlog/gateway/udp_bridge.py\", line 41, in handle\n    record = codec16.decode(data)\n  File \"/srv/fleetlog/fleetlog/gateway/codec16.py\", line 52, in decode\n    (stamp,) = struct.unpack('>Q', buf[0:8])\nstruct.error: unpack requires a buffer of 8 bytes\n\nonly for some devices, mostly rural ones", answer: ["readexactly"]}
+- {repository: fleetlog, kind: error, ask: "api is running out of db connections again, what was it last time?", answer: ["CSV export"]}
+- {repository: fleetlog, kind: error, ask: "browser socket keeps dropping with 1006 when nothing's moving", answer: ["load balancer"]}
+- {repository: fleetlog, kind: command, ask: "what was the command to recompute one vehicle's trips", answer: ["fleetlog.trips rebuild"]}
+- {repository: fleetlog, kind: command, ask: "怎么给 demo 账号生成 API key", answer: ["fleetctl keys issue"]}
+- {repository: fleetlog, kind: command, ask: "the tracker TLS cert expires next week, how do I renew it", answer: ["make gateway-cert"]}
+- {repository: fleetlog, kind: told, ask: "add an index.ts that re-exports the map components", answer: ["no barrel files"]}
+- {repository: fleetlog, kind: told, ask: "it's 7:30, ok to bounce the gateway now?", answer: ["between 6 and 9"]}
+- {repository: fleetlog, kind: told, ask: "写个 migration 给 drivers 表加一列，downgrade 要怎么写", answer: ["only roll forward"]}
+- {repository: fleetlog, kind: resuming, ask: "carry on with the fuel thing", answer: ["local time"]}
+- {repository: fleetlog, kind: resuming, ask: "SAML 那个当时为什么停了", answer: ["Okta metadata"]}
+- {repository: fleetlog, kind: current, ask: "how long do we keep GPS history?", answer: ["400 days"], outdated: "after 90 days"}
+- {repository: fleetlog, kind: current, ask: "what's our webhook retry policy", answer: ["96 hours"], outdated: "a minute apart"}
+- {repository: fleetlog, kind: current, ask: "导出文件的下载链接多久过期", answer: ["48 hours"], outdated: "after 15 minutes"}
+- {repository: fleetlog, kind: none, ask: "run the tests"}
+- {repository: fleetlog, kind: none, ask: "commit this and push"}
+- {repository: fleetlog, kind: none, ask: "let fleet managers upload a photo for each vehicle"}
+- {repository: fleetlog, kind: none, ask: "add a reminder for when a vehicle's tyres are due for a change"}
+- {repository: fleetlog, kind: none, ask: "rename the Account model to Organization"}
+- {repository: fleetlog, kind: none, ask: "which SMS provider do we use?"}
+- {repository: fleetlog, kind: none, ask: "KeyError: 'currency'\n  File \"fleetlog/billing/invoice.py\", line 77, in total\n    rate = rates[line['currency']]"}
+- {repository: guahao, kind: why, ask: "抢号那里为啥不用 redis 锁", answer: ["重启一次锁就全丢了"]}
+- {repository: guahao, kind: why, ask: "取消之后号源为什么没有立刻放出来", answer: ["黄牛"]}
+- {repository: guahao, kind: why, ask: "想把数据层换成 ORM，有什么顾虑吗", answer: ["等保测评"]}
+- {repository: guahao, kind: why, ask: "hissync 太慢了，改成并发拉吧", answer: ["锁表"]}
+- {repository: guahao, kind: why, ask: "节假日为什么要自己维护，不用现成的库", answer: ["Make-up working days"]}
+- {repository: guahao, kind: error, ask: "接检验科的接口报 xml: encoding \"GBK\" declared but Decoder.CharsetReader is nil", answer: ["GB18030"]}
+- {repository: guahao, kind: error, ask: "Error 1213 (40001): Deadlock found when trying to get lock", answer: ["READ COMMITTED|READ-COMMITTED"]}
+- {repository: guahao, kind: error, ask: "苹果手机上日期又显示不出来了", answer: ["parseClinicTime"]}
+- {repository: guahao, kind: error, ask: "发订阅消息时不时提示 access_token 无效", answer: ["stable_token"]}
+- {repository: guahao, kind: command, ask: "连 HIS 测试环境的隧道命令是啥", answer: ["18088:his-test.internal:8088"]}
+- {repository: guahao, kind: command, ask: "失败的退款怎么手动重发", answer: ["refund-replay"]}
+- {repository: guahao, kind: command, ask: "改了 sql 文件之后要跑什么", answer: ["make gen-dao"]}
+- {repository: guahao, kind: told, ask: "小程序弄好了就直接提审吧", answer: ["信息科签字"]}
+- {repository: guahao, kind: told, ask: "can I use CSS container queries in the admin UI?", answer: ["Chrome 69"]}
+- {repository: guahao, kind: told, ask: "后台页面要兼容什么浏览器", answer: ["Chrome 69"]}
+- {repository: guahao, kind: resuming, ask: "接着昨天的做", answer: ["候补", "超时未付款顺延"]}
+- {repository: guahao, kind: resuming, ask: "医保那块做到哪了", answer: ["混合支付退款"]}
+- {repository: guahao, kind: current, ask: "最晚什么时候能退号", answer: ["前一天 17 点"], outdated: "前两小时截止"}
+- {repository: guahao, kind: current, ask: "每天几点开抢", answer: ["20:00"], outdated: "七点整"}
+- {repository: guahao, kind: current, ask: "what's the cutoff for cancelling an appointment?", answer: ["前一天 17 点"], outdated: "前两小时截止"}
+- {repository: guahao, kind: none, ask: "好，继续"}
+- {repository: guahao, kind: none, ask: "嗯可以"}
+- {repository: guahao, kind: none, ask: "给医生主页加一个患者评价的功能"}
+- {repository: guahao, kind: none, ask: "加一个院内停车缴费的入口"}
+- {repository: guahao, kind: none, ask: "给所有 handler 补上 swagger 注释"}
+- {repository: guahao, kind: none, ask: "GPS 轨迹数据保留多久"}
+- {repository: guahao, kind: none, ask: "why did we pick MapLibre?"}

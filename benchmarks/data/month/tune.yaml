@@ -1,0 +1,55 @@
+# Model-written and model-labelled questions about the month: the half to tune on.
+- {repository: fleetlog, kind: why, ask: "why aren't we on kafka?", answer: ["paged for a broker"]}
+- {repository: fleetlog, kind: why, ask: "what's the exit margin in the geofence code for?", answer: ["GPS noise|35 m outside"]}
+- {repository: fleetlog, kind: why, ask: "为什么地图不用 Mapbox", answer: ["per-load billing"]}
+- {repository: fleetlog, kind: why, ask: "can we ack the tracker earlier to cut latency?", answer: ["from its flash"]}
+- {repository: fleetlog, kind: why, ask: "why do report downloads go through a background job", answer: ["slow download"]}
+- {repository: fleetlog, kind: error, ask: "migration complains about the apache license on my new laptop", answer: ["timescaledb-ha"]}
+- {repository: fleetlog, kind: error, ask: "FAIL src/trips/TripMap.test.tsx\nTypeError: window.URL.createObjectURL is not a function", answer: ["vitest.setup.ts"]}
+- {repository: fleetlog, kind: error, ask: "pyproj 在镜像里编译不过，之前怎么解决的", answer: ["3.12-slim"]}
+- {repository: fleetlog, kind: error, ask: "new gateway node stops accepting at ~1000 trackers, Errno 24", answer: ["LimitNOFILE"]}
+- {repository: fleetlog, kind: command, ask: "how do I play a packet capture against my local gateway", answer: ["fleetlog.tools.replay", "--rewrite-time"]}
+- {repository: fleetlog, kind: command, ask: "need fresh anonymised data in my dev database", answer: ["make db-snapshot"]}
+- {repository: fleetlog, kind: command, ask: "how did you profile the writer that time?", answer: ["py-spy record"]}
+- {repository: fleetlog, kind: told, ask: "make the trips endpoint return distance in km", answer: ["metres and seconds"]}
+- {repository: fleetlog, kind: told, ask: "write tests for the geocoder client, mock the http calls", answer: ["respx"]}
+- {repository: fleetlog, kind: told, ask: "what did I say about how you should finish your replies?", answer: ["recap of the diff"]}
+- {repository: fleetlog, kind: resuming, ask: "where were we?", answer: ["fuel", "review page for unmatched purchases"]}
+- {repository: fleetlog, kind: resuming, ask: "what's left on single sign-on?", answer: ["groups to roles"]}
+- {repository: fleetlog, kind: current, ask: "how long can a vehicle be stopped before the trip is over", answer: ["12 minutes"], outdated: "five full minutes"}
+- {repository: fleetlog, kind: current, ask: "how do I deploy to staging", answer: ["kamal deploy"], outdated: "push_staging.sh"}
+- {repository: fleetlog, kind: current, ask: "how many calls per minute can a customer make?", answer: ["300 a minute"], outdated: "600 requests"}
+- {repository: fleetlog, kind: none, ask: "ok go on"}
+- {repository: fleetlog, kind: none, ask: "thanks, looks good"}
+- {repository: fleetlog, kind: none, ask: "add a dark mode toggle to the settings page"}
+- {repository: fleetlog, kind: none, ask: "write a CONTRIBUTING.md"}
+- {repository: fleetlog, kind: none, ask: "translate the dashboard into German"}
+- {repository: fleetlog, kind: none, ask: "how many no-shows before a patient is blocked?"}
+- {repository: fleetlog, kind: none, ask: "小程序主包超过 2MB 怎么办"}
+- {repository: guahao, kind: why, ask: "加个图形验证码防刷怎么样", answer: ["根本划不过去"]}
+- {repository: guahao, kind: why, ask: "why did we hand-roll the schedule grid and not use a calendar library?", answer: ["商业授权"]}
+- {repository: guahao, kind: why, ask: "患者表的身份证字段怎么允许 NULL", answer: ["新生儿"]}
+- {repository: guahao, kind: why, ask: "候诊屏幕为什么不用长连接", answer: ["电视盒子"]}
+- {repository: guahao, kind: why, ask: "当时为什么没做积分制来管放鸽子的人", answer: ["解释不清楚"]}
+- {repository: guahao, kind: error, ask: "ops 工具在容器里崩了\n\npanic: time: missing Location in call to Time.In\n\ngoroutine 1 [running]:\ntime.Time.In(...)\n\t/usr/local/go/src/time/time.go:1167\nmain.reportDay()\n\t/src/cmd/ops/report.go:19 +0x11d\nmain.main()\n\t/src/cmd/ops/main.go:40 +0x2a1", answer: ["time/tzdata"]}
+- {repository: guahao, kind: error, ask: "微信说代码包体积太大不让上传", answer: ["pkg-report|小程序分包"]}
+- {repository: guahao, kind: error, ask: "refunds are failing with NOT_ENOUGH again", answer: ["自动提现"]}
+- {repository: guahao, kind: error, ask: "分院部署完请求外部接口全是证书不受信任", answer: ["SSL_CERT_FILE"]}
+- {repository: guahao, kind: command, ask: "怎么压测放号", answer: ["release_rush.js", "k6 run"]}
+- {repository: guahao, kind: command, ask: "how do I build the package for an air-gapped install?", answer: ["make offline-bundle"]}
+- {repository: guahao, kind: command, ask: "有个大夫明天请假，已经约了的人怎么批量处理", answer: ["suspend-clinic"]}
+- {repository: guahao, kind: told, ask: "改约接口出错时把具体原因返回给前端", answer: ["errcode 包"]}
+- {repository: guahao, kind: told, ask: "停诊短信里加上科室和医生名字", answer: ["只写时间和楼层"]}
+- {repository: guahao, kind: told, ask: "我之前对提交粒度有什么要求来着", answer: ["不要混在一个提交里"]}
+- {repository: guahao, kind: resuming, ask: "排队补号那个功能还差什么", answer: ["小程序候补入口"]}
+- {repository: guahao, kind: resuming, ask: "what was blocking the medical insurance payment work?", answer: ["测试证书"]}
+- {repository: guahao, kind: current, ask: "现在几次不来会被拉黑", answer: ["满五次"], outdated: "三次封禁九十天"}
+- {repository: guahao, kind: current, ask: "我们短信用的哪家", answer: ["移动云"], outdated: "阿里云"}
+- {repository: guahao, kind: current, ask: "how long is a no-show banned for?", answer: ["14 天"], outdated: "封禁九十天"}
+- {repository: guahao, kind: none, ask: "跑一下测试"}
+- {repository: guahao, kind: none, ask: "帮我看下这段代码"}
+- {repository: guahao, kind: none, ask: "后台登录页换个背景图"}
+- {repository: guahao, kind: none, ask: "把 README 翻译成英文"}
+- {repository: guahao, kind: none, ask: "add a Prometheus metrics endpoint"}
+- {repository: guahao, kind: none, ask: "webhook 失败后重试几次"}
+- {repository: guahao, kind: none, ask: "编译不过：internal/survey/form.go:18:2: declared and not used: score"}
