@@ -1,0 +1,96 @@
+"""Whether memory notices that a new fact reverses or repeats an old one, and spares look-alikes that are both true.
+
+python benchmarks/change.py [--half tune|aside|both] [--misses]
+
+The older fact of each model-written pair is stored among a team's 150, and then `remember` gets each newer one.
+`similar` is the share of replies that show the older fact. `deletes` counts the pairs of which a review without a model
+proposes to delete either fact. Both halves are always stored, so a half's figures do not depend on the option.
+"""
+
+import argparse
+import json
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import mean
+
+from harness import TEAM, Home, Server, append_rows, fact_row
+
+PAIRS = json.loads((Path(__file__).parent / "data" / "pairs.json").read_bytes())["pairs"]
+HALVES = ("tune", "aside")
+LANGUAGES = ("English", "Chinese", "across")
+RULE = {"type": "rules", "domain": "DurablePrefs", "layer": "project"}
+
+
+@dataclass
+class Outcome:
+    pair: dict
+    shown: bool
+    deleted: bool
+
+    @property
+    def missed(self):
+        return self.deleted if self.pair["kind"] == "look-alike" else not self.shown
+
+
+def store_month_old(home, facts):
+    """Returns their ids."""
+    created = int(time.time() - 30 * 24 * 3600) * 1000
+    rows = [fact_row(fact["entry"], createdAt=created, **RULE | fact) for fact in facts]
+    for row in rows:
+        append_rows(home.project / ".dsh" / "lmemory" / f"2026-01-01.{row['type']}.remember.jsonl", [row])
+    return [row["id"] for row in rows]
+
+
+def measure(home):
+    """The outcome of each pair, and how many of the team's own facts the review proposes to delete."""
+    team = [
+        {"entry": fact["text"]} | {key: fact[key] for key in ("type", "domain", "scope", "cues")}
+        for fact in TEAM["facts"]
+    ]
+    team_ids = store_month_old(home, team)
+    older_ids = store_month_old(home, [pair["older"] for pair in PAIRS])
+    home.lmemory("index")
+    with Server(home) as server:
+        replies = [server.call("remember", **RULE, **pair["newer"]) for pair in PAIRS]
+    home.lmemory("index")
+    findings = json.loads(home.lmemory("review", "--local", "--json").stdout)["findings"]
+    removed = {fact_id for finding in findings for fact_id in finding["removes"]}
+    outcomes = [
+        Outcome(
+            pair,
+            shown=any(fact["id"] == older_id for fact in reply.get("similar", [])),
+            deleted=bool(removed & {older_id, reply["id"]}),
+        )
+        for pair, older_id, reply in zip(PAIRS, older_ids, replies, strict=True)
+    ]
+    return outcomes, len(removed.intersection(team_ids))
+
+
+def print_table(half, outcomes):
+    print(f"\n{half:<20}{'count':>6}" + "".join(f"{name:>10}" for name in ("similar", *LANGUAGES, "deletes")))
+    for kinds in (["reversal"], ["repeat"], ["reversal", "repeat"], ["look-alike"]):
+        chosen = [outcome for outcome in outcomes if outcome.pair["kind"] in kinds]
+        by_language = [[each for each in chosen if each.pair["language"] == language] for language in LANGUAGES]
+        shares = "".join(f"{mean(each.shown for each in group):>10.2f}" for group in (chosen, *by_language))
+        print(f"{' or '.join(kinds):<20}{len(chosen):>6}{shares}{sum(each.deleted for each in chosen):>10}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--half", choices=[*HALVES, "both"], default="tune", help="default: tune")
+    parser.add_argument("--misses", action="store_true", help="print the pairs not shown, and the look-alikes deleted")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        outcomes, team_deletes = measure(Home(folder))
+    for half in HALVES if options.half == "both" else [options.half]:
+        own = [outcome for outcome in outcomes if outcome.pair["half"] == half]
+        print_table(half, own)
+        for pair in (outcome.pair for outcome in own if options.misses and outcome.missed):
+            print(f"Missed {pair['kind']}: {pair['older']['entry']} / {pair['newer']['entry']}")
+    print(f"\nReview proposes to delete {team_deletes} of the team's {len(TEAM['facts'])} facts.")
+
+
+if __name__ == "__main__":
+    main()
