@@ -20,6 +20,10 @@ SECRET = "made-up-key-7391"
 CASES = {
     "root": ("~/my notes", "~/my notes", "relative/path"),
     "language": ("ZH", "zh", "fr"),
+    "exclude": ("drafts/, *.tmp.md", ["drafts/", "*.tmp.md"], "[oops"),
+    "resident": ("off", False, "maybe"),
+    "remind": ("off", False, "maybe"),
+    "captureWork": ("off", False, "maybe"),
     "semantic": ("Off", False, "maybe"),
     "embeddingModel": ("some/model", "some/model", " "),
     "warmupOnStart": ("yes", True, "2"),
@@ -53,7 +57,8 @@ every_key = pytest.mark.parametrize("key", settings.KEYS)
 
 @pytest.fixture(autouse=True)
 def defaults(monkeypatch):
-    monkeypatch.delenv("DSH_MEMORY_SEMANTIC")
+    for key in settings.KEYS:
+        monkeypatch.delenv(settings.variable(key), raising=False)
 
 
 def value(home, key):
@@ -86,6 +91,7 @@ def test_a_bad_value_in_a_file_is_reported_and_has_no_effect(home, key):
         home.write(path, "\ufeff" + json.dumps({key: {"odd": 1}}) + "\r\n")
     reply = home.report("config", "get", key)
     assert reply[key] == default and "setting ignored" in reply["notices"][0]
+    assert settings.load(os.environ).unreadable == {key}
 
 
 @every_key

@@ -18,6 +18,7 @@ from dsh_memory_mcp.base.errors import Failure, Invalid, Problem, choose
 Parser = Callable[[str, Any], Any]
 
 DEFAULT_MODEL = "ibm-granite/granite-embedding-107m-multilingual"
+_DEEPSEEK_KEY = "DEEPSEEK_API_KEY"
 _SIGNAL_WORDS = "记住,下次,以后,偏好,习惯,约定,规则,常,总是,从不,remember,preference,always,never,habit,rule"
 # dsh-reme-lite keeps these in the workspace. No other key is read from there: a vault may come from anyone.
 _WORKSPACE_KEYS = ("language", "dreamEnabled", "dreamCron", "dreamTimeZone", "briefEnabled", "briefBudget")
@@ -158,7 +159,7 @@ class Settings:
     base_url: str = _setting("", _url)
     api_key: str = _setting("", _key)
     model_jobs: tuple[str, ...] = _setting((), _list_of(_one_of("recall", "extract", "dream")))
-    model: str = _setting("deepseek-v4-flash", _name)
+    model: str = _setting("deepseek-flash", _name)
     review_model: str = _setting("deepseek-v4-pro", _name)
     max_node_kb: int = _setting(600, _number(1, 1_000_000))
     provider_timeout: int = _setting(300, _number(1, 3600))
@@ -167,6 +168,7 @@ class Settings:
     extract_lessons_prompt: str = _setting("", _text)
 
     problems: tuple[Problem, ...] = ()
+    unreadable: frozenset[str] = frozenset()  # keys whose stored value, or whose whole file, could not be read
     environ: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)  # the caller's variables
 
     @property
@@ -186,11 +188,17 @@ class Settings:
         return spoken.lower().startswith(("zh", "chinese"))
 
     @property
+    def key_source(self) -> str | None:
+        """Where the key in use comes from: "apiKey", a variable's name, or None if there is no key."""
+        if self.api_key:
+            return self.overriding("apiKey") or "apiKey"
+        # DeepSeek's variable goes to no other provider.
+        stands_in = self.provider == "deepseek-official" and self.environ.get(_DEEPSEEK_KEY, "").strip()
+        return _DEEPSEEK_KEY if stands_in else None
+
+    @property
     def key_in_effect(self) -> str:
-        """DeepSeek's variable stands in for `apiKey`, and goes to no other provider."""
-        if self.api_key or self.provider != "deepseek-official":
-            return self.api_key
-        return _key("DEEPSEEK_API_KEY", self.environ.get("DEEPSEEK_API_KEY", ""))
+        return _key(_DEEPSEEK_KEY, self.environ[_DEEPSEEK_KEY]) if self.key_source == _DEEPSEEK_KEY else self.api_key
 
     def runs_unattended(self, job: str) -> bool:
         """Whether a tool, a hook or the schedule may call the provider for this job."""
@@ -224,21 +232,25 @@ def load(environ: Mapping[str, str]) -> Settings:
     """Defaults, then the files, then the environment. A bad value is reported and has no effect."""
     values: dict[str, Any] = {}
     problems: list[Problem] = []
+    unreadable: set[str] = set()
 
     def take(source: str, key: str, value: Any) -> None:
         try:
             values[_FIELDS[key].name] = _parse(key, value)
         except Invalid as error:
             problems.append(Problem(source, 1, f"setting ignored: {error}"))
+            unreadable.add(key)
 
     def take_file(path: Path, keys: tuple[str, ...]) -> None:
         try:
             stored = _parse_file(files.read(path))
         except Failure as error:
             problems.append(Problem(str(path), 1, f"settings ignored: {error}"))
+            unreadable.update(keys)
             stored = {}
         for key in keys:
             if override := environ.get(variable(key), "").strip():
+                unreadable.discard(key)
                 take(variable(key), key, override)
             elif stored.get(key) is not None:
                 take(str(path), key, stored[key])
@@ -247,7 +259,7 @@ def load(environ: Mapping[str, str]) -> Settings:
     take_file(_workspace_file(Settings(**values)), _WORKSPACE_KEYS)
     if values.get("provider") == "openai-compatible" and "model" in values:
         values.setdefault("review_model", values["model"])  # another server has no model of DeepSeek's name
-    return Settings(**values, problems=tuple(problems), environ=environ)
+    return Settings(**values, problems=tuple(problems), unreadable=frozenset(unreadable), environ=environ)
 
 
 def store(changes: dict[str, Any], environ: Mapping[str, str]) -> Settings:
