@@ -21,3 +21,4 @@ class Caller:
     folder: str | Path | None = None
     environ: Mapping[str, str] = field(default_factory=lambda: os.environ, repr=False)
     session: Session = field(default_factory=Session)
+    lasting: bool = False  # served by a process that outlives the call, so work can be left to the background
