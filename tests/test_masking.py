@@ -1,10 +1,13 @@
 """Secrets are masked by every route, and ordinary text is left alone. Every secret here is made up."""
 
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from dsh_memory_mcp.base.masking import MASK, mask
+from tests.secret_lists import LISTS, filled, score
 from tests.support import fact
 
 NOISE = "q7Zk2LmX9vB4nR8tYw3Hc6Jd1Fs5Gp0A"
@@ -101,6 +104,20 @@ BY_PLACE = [
     ("OPENAI_KEY=§", "abcd1234" * 3),
     ("MAPS_KEY=§", "deadbeef00112233aabbccdd44556677"),
     *((f"数据库密码{verb}§", "Zq8!rTw3yN") for verb in ("改成了 ", "改成", "改为 ", "设为：", "设置为")),
+    ("the db password is §", "correcthorsebattery"),
+    ("The passphrase is §.", "correct horse battery staple"),
+    ("账号 admin 密码 §，别外传", "Abc123456"),
+    ("The login is admin / §.", "hunter22"),
+    ("Use § as the password.", "Hunter2!x"),
+    ("- name: DB_PASSWORD\n  value: §", "swordfish"),
+    ("| user | password |\n|---|---|\n| bob | § |", "hunter22"),
+    ("htpasswd -bc .htpasswd admin § && ls", "swordfish"),
+    ("htpasswd -nb admin § | tee users", "swordfish"),
+    ("redis-cli -h cache \\\n  -a § ping", "swordfish"),
+    ("Cookie: theme=dark; shop=§; lang=en", NOISE),
+    ("Seed phrase: §", " ".join(["amber", "otter", "maple"] * 4)),
+    ("Recovery codes:\n§\nKeep them safe.", "1a2b3-c4d5e\n6f7a8-b9c0d"),
+    ("İİİ password=§", "hunter22"),
     ("I changed the staging password to §", "Bv7$kLm4xQ"),
 ]
 
@@ -191,9 +208,31 @@ def test_ordinary_text_and_code_stay_intact(text):
     assert mask(text) == (text, 0)
 
 
-@given(st.lists(st.sampled_from([*ORDINARY, *(place.replace("§", secret) for place, secret in BY_PLACE)])))
-def test_no_line_changes_how_another_is_masked(lines):
-    assert mask("\n".join(lines))[0] == "\n".join(mask(line)[0] for line in lines)
+@pytest.mark.parametrize("path", LISTS, ids=lambda path: path.stem)
+def test_a_list_is_masked_and_left_alone_above_the_floors(path):
+    result = score(path, draws=5)
+    assert result.masked >= 0.9, result.missed
+    assert result.damaged <= 0.05, result.changed
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_a_long_text_is_masked_as_its_paragraphs_are(line_end):
+    paragraphs = [*ORDINARY, *(place.replace("§", secret) for place, secret in BY_PLACE)] * 3
+    paragraphs = [f"{each}\nThat is all.\n\n".replace("\n", line_end) for each in paragraphs]
+    assert mask("".join(paragraphs)) == ("".join(mask(each)[0] for each in paragraphs), 3 * len(BY_PLACE))
+
+
+PIECES = [
+    *(text.replace("§", value) for path in LISTS for text, value in filled(path, draws=1)),
+    *(text for path in LISTS for text in json.loads(path.read_bytes())["harmless"]),
+    *(MASK, NOISE, "password", "key", " ", "\n", "=", ": ", '"', "|", "是"),
+]
+
+
+@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=8), st.sampled_from(["", " ", "\n"]))
+def test_masking_twice_changes_nothing_more(pieces, gap):
+    masked, _ = mask(gap.join(pieces))
+    assert mask(masked) == (masked, 0)
 
 
 def test_no_field_of_a_fact_takes_a_secret_to_the_disk(home, agent):
