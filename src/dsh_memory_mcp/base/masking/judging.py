@@ -82,7 +82,7 @@ _OF_NO_SECRET = (
     "|hashed|has|is|show|use|require|forgot|render|first|second|status|error|exit|source"
 )
 _PROMISES = (
-    (rf"(?:{_OF_NO_SECRET}) (?:key|token|pass|password)|oldpwd", None),
+    (rf"(?:{_OF_NO_SECRET}) (?:key|token|pass|password)|(?:existing|pull|tls) secret|oldpwd", None),
     (r"\w*(?:pass(?:word|wd|wort|phrase|code)|pswd|pwd)|pass phrase|\w+ pass|\w{0,5}pw|psk", Promise.PASSWORD),
     (r"(?:require|store|key|db|ssh|root|admin|user|my|new|smtp)pass|masterauth|密[码碼]|口令", Promise.PASSWORD),
     (rf"\w*secret|(?:{_OF_ACCESS}) ?key|(?:api|access|auth|refresh|bearer|bot|private) ?token", Promise.SECRET),
@@ -211,9 +211,8 @@ def look_of(value: str, *, literal: bool) -> Look:
     if len(value) < 4 or re.fullmatch(_PLACEHOLDER, value) or re.fullmatch(_REFERENCE, value):
         return Look.HARMLESS
     if " " in value or not value.isascii():
-        is_text = re.search(_LABEL, value) or re.fullmatch(r"[A-Z][a-z ]+\W?", value)
-        is_text = is_text or not (literal or is_passphrase(value))
-        return Look.HARMLESS if is_text else Look.WORDS
+        is_label = re.search(_LABEL, value) or re.fullmatch(r"[A-Z][a-z ]+\W?", value)
+        return Look.WORDS if (literal or is_passphrase(value)) and not is_label else Look.HARMLESS
     if re.fullmatch(_HASH_OR_UUID, value):
         return Look.MADE_UP
     if not literal and _is_code_or_term(value):
