@@ -32,7 +32,7 @@ def test_a_write_waits_for_a_program_that_holds_the_file(home, agent, held_open)
     note = home.write("daily/a.md", "old\n")
     held_open(3)
 
-    agent.call("memory_write", path="daily/a.md", content="new")
+    agent.call("memory_write", layer="user", path="daily/a.md", content="new")
 
     assert note.read_bytes() == b"old\n\nnew\n"
 
@@ -42,7 +42,7 @@ def test_a_file_that_stays_held_gives_an_error_and_stays_intact(home, agent, hel
     before = home.snapshot()
     held_open(1000)
 
-    assert "in use" in agent.refusal("memory_write", path="daily/a.md", content="new")
+    assert "in use" in agent.refusal("memory_write", layer="user", path="daily/a.md", content="new")
     assert home.snapshot() == before
 
 

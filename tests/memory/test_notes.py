@@ -9,7 +9,8 @@ BLOCK = "<!-- notes:auto -->\n- 01:12 **user**: hello\n\n_session: abc_\n<!-- /n
 
 
 def write(agent, path="digest/a.md", content="text", **options):
-    return agent.call("memory_write", path=path, content=content, **options)
+    layer = "project" if "project" in options else "user"
+    return agent.call("memory_write", path=path, content=content, **{"layer": layer} | options)
 
 
 def replace(agent, path="digest/a.md", content="text", **options):
@@ -80,7 +81,7 @@ def test_an_unclosed_header_is_neither_stacked_on_nor_dropped(home, agent):
     before = home.snapshot()
 
     assert "never closed" in agent.refusal("memory_write", path="digest/a.md", content="---\nname: x\nbody", name="y")
-    assert "never closed" in agent.refusal("memory_write", path="daily/a.md", content="more", name="y")
+    assert "never closed" in agent.refusal("memory_write", path="daily/a.md", layer="user", content="more", name="y")
     assert home.snapshot() == before
 
 
@@ -101,7 +102,7 @@ def test_bad_notes_are_named_and_hide_no_others(home, agent):
 
     assert len({hit["path"] for hit in found["hits"]}) == 50
     assert [each.split(":")[0] for each in found["notices"]] == ["digest/colon.md", "digest/open.md", "digest/utf16.md"]
-    assert "UTF-8" in agent.refusal("memory_write", path="digest/utf16.md", content="x", mode="append")
+    assert "UTF-8" in agent.refusal("memory_write", path="digest/utf16.md", layer="user", content="x", mode="append")
 
 
 def test_a_near_twin_is_named_and_a_twin_in_case_is_refused(home, agent):
@@ -235,16 +236,17 @@ def test_a_projects_text_for_the_day_goes_to_its_own_page(home, agent, exists):
 
 def test_no_project_takes_over_the_shared_page_of_a_day(home, agent):
     marked = f"---\nproject: {home.project}\n---\nours"
-    assert "every project" in agent.refusal("memory_write", path=DAY, content=marked)
+    assert "every project" in agent.refusal("memory_write", path=DAY, content=marked, layer="user")
 
     replacing = {"path": DAY, "mode": "replace", "version": write(agent, DAY)["version"]}
-    assert "Leave out `project`" in agent.refusal("memory_write", content="x", project=str(home.project), **replacing)
+    assert "layer=user" in agent.refusal("memory_write", content="x", layer="project", **replacing)
 
 
-@pytest.mark.parametrize("arguments", [{}, {"mode": "append"}, {"path": "digest/b.md", "supersedes": "digest/a.md"}])
+@pytest.mark.parametrize("arguments", [{}, {"path": "digest/b.md", "supersedes": "digest/a.md"}])
 def test_another_projects_note_is_neither_changed_nor_quoted(home, agent, arguments):
     blog = home.add_project("blog")
-    write(agent, content="quokka", project=str(blog))
+    version = write(agent, content="quokka", project=str(blog))["version"]
+    arguments = arguments | {"version": version}
     before = home.snapshot()
 
     refusal = agent.refusal("memory_write", **{"path": "digest/a.md", "content": "x"} | arguments)
@@ -259,7 +261,7 @@ def test_another_projects_note_is_neither_changed_nor_quoted(home, agent, argume
 def test_a_header_in_the_content_never_changes_a_notes_project(home, agent, mode, line):
     version = write(agent, content="quokka", project=str(home.project))["version"]
 
-    written = write(agent, content=f"---\n{line}\n---\nquokka again", mode=mode, version=version)
+    written = write(agent, content=f"---\n{line}\n---\nquokka again", mode=mode, version=version, layer=None)
 
     assert "keeps its mark" in str(written["notices"])
     assert agent.paths("quokka") == ["digest/a.md"]
@@ -289,8 +291,8 @@ def test_an_appended_header_with_a_known_key_is_merged(home, agent):
         {"supersedes": "old", "project": "."},
         {"supersedes": "old", "scope": "private"},
         {"supersedes": "old", "content": "---\nvisibility: private\n---\nx"},
-        {"path": "digest/old.md", "mode": "append", "scope": "private"},
-        {"path": "digest/old.md", "mode": "append", "content": "---\nvisibility: private\n---\nx"},
+        {"path": "digest/old.md", "mode": "append", "layer": "user", "scope": "private"},
+        {"path": "digest/old.md", "mode": "append", "layer": "user", "content": "---\nvisibility: private\n---\nx"},
     ],
 )
 def test_a_narrower_write_cannot_hide_a_shared_note(home, agent, arguments):
@@ -307,8 +309,8 @@ def test_replacing_a_superseded_note_says_how_to_make_it_show(home, agent):
     write(agent, "digest/old.md", project=str(home.project))
     write(agent, supersedes="old", project=str(home.project))
 
-    assert "status: active" in str(replace(agent, "digest/old.md", "quokka")["notices"])
-    assert "notices" not in replace(agent, "digest/old.md", "---\nstatus: active\n---\nquokka")
+    assert "status: active" in str(replace(agent, "digest/old.md", "quokka", layer=None)["notices"])
+    assert "notices" not in replace(agent, "digest/old.md", "---\nstatus: active\n---\nquokka", layer=None)
     assert agent.paths("quokka") == ["digest/old.md"]
 
 

@@ -5,15 +5,20 @@ import json
 import os
 import secrets
 import shutil
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from dsh_memory_mcp.base import home
 from dsh_memory_mcp.base.errors import Conflict, Invalid, StorageFailure
+
+if sys.platform == "darwin":
+    import fcntl
 
 Json = dict[str, Any]
 
@@ -159,7 +164,7 @@ def put(path: Path, data: bytes) -> None:
             with staged.open("wb") as file:
                 file.write(data)
                 file.flush()
-                os.fsync(file.fileno())
+                _sync(file.fileno())
             _move(staged, path)
         finally:
             staged.unlink(missing_ok=True)
@@ -178,20 +183,31 @@ def append(path: Path, lines: bytes) -> None:
             try:
                 while pending:
                     pending = pending[os.write(file.fileno(), pending) :]
-                os.fsync(file.fileno())
+                _sync(file.fileno())
             except OSError:
                 os.ftruncate(file.fileno(), size)
                 raise
 
 
-def remove(path: Path) -> None:
-    """Delete a file or a folder, if it exists."""
-    with write_lock(), reporting("remove", path), suppress(FileNotFoundError):
-        if path.is_dir() and not path.is_symlink():
-            _patiently(lambda: shutil.rmtree(path))
-        else:
-            _patiently(path.unlink)
-        _sync_folder(path.parent)
+def replace_end(path: Path, old: bytes, new: bytes) -> bool:
+    """Change the last bytes of a large file that can be derived again. False unless it ends in `old`."""
+    with write_lock(), reporting("write", path), path.open("r+b") as file:
+        start = file.seek(max(file.seek(0, os.SEEK_END) - len(old), 0))
+        if file.read() != old:
+            return False
+        file.seek(start)
+        file.write(new)
+        return True
+
+
+def remove(*paths: Path) -> None:
+    """Delete files or folders, where they exist."""
+    with write_lock():
+        for path in paths:
+            with reporting("remove", path), suppress(FileNotFoundError):
+                _patiently(partial(shutil.rmtree, path) if path.is_dir() and not path.is_symlink() else path.unlink)
+        for folder in {path.parent for path in paths}:
+            _sync_folder(folder)
 
 
 def move(source: Path, target: Path) -> None:
@@ -247,7 +263,7 @@ def _staged(path: Path, data: bytes, durable: bool = True) -> Iterator[Path]:
                 file.write(data)
                 file.flush()
                 if durable:
-                    os.fsync(file.fileno())
+                    _sync(file.fileno())
             yield staged
         finally:
             staged.unlink(missing_ok=True)
@@ -276,6 +292,14 @@ def _patiently(step: Callable[[], object]) -> None:
             return
         time.sleep(pause)
     step()
+
+
+def _sync(descriptor: int) -> None:
+    if sys.platform == "darwin":  # there, fsync leaves the data in the drive's cache
+        with suppress(OSError):  # some file systems cannot
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)
 
 
 def _sync_folder(folder: Path) -> None:

@@ -63,8 +63,8 @@ def notes_of_day(memory: Memory, day: str, wanted: Filter) -> list[lookup.File]:
 
 
 def open_file(memory: Memory, name: str, start: int, wanted: Filter) -> Opened:
-    path = notes.locate(memory, name)
-    lines = reading.read_lines(memory, memory.workspace / path, start, budget=_PART_CHARACTERS)
+    path = notes.locate(memory, name, all_projects=True)
+    lines = reading.read_lines(memory, memory.workspace / path, start, budget=_PART_CHARACTERS, all_projects=True)
     is_note = workspace.is_note(path)
 
     reader = memory.reader(wanted, workspace=True)

@@ -1,11 +1,14 @@
 """Writing and reading notes."""
 
 import json
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate
 
-from dsh_memory_mcp.base import clock, files, masking
+from dsh_memory_mcp.base import clock, files, masking, projects
 from dsh_memory_mcp.base.errors import Failure, Invalid, NotFound, choose
+from dsh_memory_mcp.base.projects import Project
 from dsh_memory_mcp.memory import reading
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.notes import day_pages, header, links, note, workspace
@@ -13,6 +16,7 @@ from dsh_memory_mcp.search import lookup
 from dsh_memory_mcp.search.view import Filter
 
 MODES = ("append", "replace")
+LAYERS = ("project", "user")
 _LINKS_SHOWN = 30
 _LINKS_BUDGET = 2000  # characters of a reply, for each direction
 
@@ -21,6 +25,8 @@ _LINKS_BUDGET = 2000  # characters of a reply, for each direction
 class Written:
     path: str
     version: str
+    layer: str
+    seen_by: str
 
 
 @dataclass(frozen=True)
@@ -47,19 +53,18 @@ def write(
     version: str | None = None,
     supersedes: str | None = None,
     private: bool | None = None,
-    for_project: bool = False,
+    layer: str | None = None,
 ) -> Written:
+    """A new note stays in the open project, unless `layer` is user. One that exists keeps its layer."""
     if not content.strip():
         raise Invalid("content is blank; nothing was written. Give the note some text.")
     if len(content) + len(name or "") + len(description or "") > note.MAX_BYTES:
         raise Invalid("content is over the limit of 4 MiB; nothing was written. Split it into several notes.")
-    path = workspace.writable(memory.workspace, path)
-    mode = choose("mode", mode, MODES) if mode else "append" if path.startswith("daily/") else "replace"
-    day = day_pages.day_of(path)
-    is_new_text = not (memory.workspace / path).exists() or bool(day and mode == "append")
-    marked = for_project or (is_new_text and (_is_own_page(memory, path) or _cites_project(memory, content)))
-    if day and marked:
-        path = _own_page(memory, day, version if mode == "replace" else None)
+    layer = choose("layer", layer, LAYERS) if layer else None
+    owner = memory.require_project() if layer == "project" else None if layer else memory.project
+    asked = workspace.writable(memory.workspace, path)
+    mode = choose("mode", mode, MODES) if mode else "append" if asked.startswith("daily/") else "replace"
+    path = _place(memory, asked, owner, appending=mode == "append", version=version)
     outdated = _superseded_note(memory, supersedes, path) if supersedes else None
     old = files.read(memory.workspace / path)
     if old is None and masking.mask(path)[1]:
@@ -77,8 +82,12 @@ def write(
     content = memory.masked(files.printable(content), known)
     with files.write_lock():
         before = _ours_to_change(memory, path)
-        if marked and before is None:
-            given |= memory.require_project().stamp
+        if before is None:
+            given |= owner.stamp if owner else {}
+        elif owner and not before.project:
+            _refuse_to_share(memory, before, content, meant=layer is None and mode == "replace")
+        elif layer == "user" and before.project:
+            raise Invalid(f"{path} is this project's note; nothing was written. Leave out layer, or write a new note.")
 
         def check(new: bytes) -> None:
             _refuse_to_hide(before, note.parse(path, new), outdated, appending=mode == "append")
@@ -90,12 +99,15 @@ def write(
         if outdated:
             memory.note_store.set_values(outdated.path, {"status": "superseded"}, "supersede")
     memory.index.expire()
-    if day and marked:
-        memory.notify(f"Every project sees daily/{day}.md, so the text went to this project's own page, {path}.")
-    if before and before.project and _claimed_project(content) not in (None, before.values["project"]):
+    written = note.parse(path, data)
+    if path != asked:
+        memory.notify(f"Other projects see {asked}, or own it, so the text went to {path}.")
+    if written.project and _claimed_project(content) not in (None, written.values["project"]):
         memory.notify("The `project` in the content's header was ignored: the note keeps its mark.")
-    _tell_of_surprises(memory, note.parse(path, data), is_new=before is None, for_project=for_project)
-    return Written(path, note.version(data))
+    _tell_of_surprises(memory, written, is_new=before is None)
+    seen_by = f"only the project {projects.name_of(written.project)}" if written.project else "every project"
+    seen_by += ", and only with scope=team" if written.private else ""
+    return Written(path, note.version(data), "project" if written.project else "user", seen_by)
 
 
 def read(
@@ -105,10 +117,12 @@ def read(
     end: int | None = None,
     budget: int = reading.BUDGET,
     offset: int = 0,
+    all_projects: bool = False,
 ) -> Reading:
     """Lines of a note or dialog file, named by its path or as a wikilink names it."""
-    path = locate(memory, name)
-    lines = reading.read_lines(memory, memory.workspace / path, start or 1, end, budget, offset)
+    path = locate(memory, name, all_projects)
+    everyones = all_projects or path in memory.caller.session.offered
+    lines = reading.read_lines(memory, memory.workspace / path, start or 1, end, budget, offset, all_projects=everyones)
     if lines.cut_at is None and lines.end < min(end or lines.total, lines.total):
         memory.notify(f"This is lines {lines.start}-{lines.end} of {lines.total}. Read on with start={lines.end + 1}.")
 
@@ -124,10 +138,16 @@ def read(
     return Reading(path, lines.text, lines.version, lines.start, lines.end, lines.total, shown, shown_back)
 
 
-def locate(memory: Memory, name: str) -> str:
-    """A path opens any note; a bare name, only one that this project sees."""
+def locate(memory: Memory, name: str, all_projects: bool = False) -> str:
+    """The file that a path or a wikilink's name means. Another project's note opens only on request."""
     target = links.target(name)
     path = workspace.find(memory.workspace, name) or workspace.find(memory.workspace, target)
+    if path and not (all_projects or path in memory.caller.session.offered) and _is_foreign(memory, path):
+        if own := workspace.find(memory.workspace, _twin(path, memory.project)):
+            return own
+        raise NotFound(f"{path} belongs to another project. To read it all the same, pass all_projects=true.")
+    if not path and memory.project and workspace.is_note(target):
+        path = workspace.find(memory.workspace, _twin(workspace.clean(target), memory.project))
     path = path or memory.reader(Filter(superseded=True), workspace=True).resolve([target])[target]
     if path is None:
         raise NotFound(f"No note or dialog file is called {name!r:.200}. memory_search returns the paths that exist.")
@@ -144,24 +164,45 @@ def _first_links(paths: list[str]) -> list[str]:
     return paths[: sum(size <= _LINKS_BUDGET for size in used)]
 
 
-def _is_own_page(memory: Memory, path: str) -> bool:
-    """Capture adds this project's excerpts to that page, whoever created it."""
-    return bool(memory.mark) and path == day_pages.path_of(path.split("/")[1], memory.mark)
+def _place(memory: Memory, path: str, owner: Project | None, *, appending: bool, version: str | None) -> str:
+    """Where a write goes: to its path, unless that would show a project's text to others or touch their note."""
+    data = files.read(memory.workspace / path)
+    if _is_foreign(memory, path):
+        elsewhere = version != note.version(data or b"")
+    elif data is None:
+        elsewhere = bool(owner and day_pages.day_of(path))
+    else:
+        is_twins = version is not None and version != note.version(data) and _twin_exists(memory, path, owner)
+        elsewhere = bool(owner and not _mark_of(path, data) and (appending or is_twins))
+    return workspace.writable(memory.workspace, _twin(path, owner)) if elsewhere else path
 
 
-def _own_page(memory: Memory, day: str, version: str | None) -> str:
-    shared = day_pages.path_of(day, None)
-    own = day_pages.path_of(day, memory.require_project().id)
-    if version == note.version(files.read(memory.workspace / shared) or b""):
-        raise Invalid(
-            f"Every project sees {shared}, so a project's text cannot replace it; nothing was written. "
-            f"Leave out `project` to edit that page, or write to {own}."
-        )
-    return workspace.writable(memory.workspace, own)
+def _twin(path: str, project: Project | None) -> str:
+    """The path that a project has for a note whose own path is taken."""
+    if project and (day := day_pages.day_of(path)):
+        return day_pages.path_of(day, project.id).removesuffix(".md") + "-notes.md"
+    stem, dot, extension = path.rpartition(".")
+    name = re.sub(r"\W+", "-", projects.name_of(project.id))[:30] if project else ""
+    return f"{stem}.{f'{name}-{files.digest(project.id, 6)}' if project else 'user'}{dot}{extension}"
+
+
+def _twin_exists(memory: Memory, path: str, project: Project | None) -> bool:
+    return (memory.workspace / _twin(path, project)).exists()
+
+
+def _is_foreign(memory: Memory, path: str) -> bool:
+    return workspace.is_note(path) and not memory.sees(_mark_of(path, files.read(memory.workspace / path) or b""))
+
+
+def _mark_of(path: str, data: bytes) -> str | None:
+    with suppress(Invalid):  # whoever goes on to read or write it is told why that fails
+        return note.parse(path, data).project
+    return None
 
 
 def _superseded_note(memory: Memory, name: str, by: str) -> note.Note:
-    path = locate(memory, name)
+    path = locate(memory, name, all_projects=True)
+    path = own if _twin_exists(memory, path, memory.project) and (own := _twin(path, memory.project)) != by else path
     if path == by or not workspace.is_note(path) or not (found := _ours_to_change(memory, path)):
         raise Invalid(f"supersedes must name another note, not {path}; nothing was written.")
     return found
@@ -175,10 +216,10 @@ def _ours_to_change(memory: Memory, path: str) -> note.Note | None:
         found = note.parse(path, data)
     except Failure as error:
         raise Invalid(f"Nothing was written, because {path} is {error}.") from None
-    if memory.mark and not memory.sees(found.project):
+    if not memory.sees(found.project):
         raise Invalid(
             f"{path} belongs to another project; nothing was written. "
-            f"Choose another note, or pass project={found.project} to change this one as that project."
+            f"Choose another note, or pass project={found.values['project']} to change this one as that project."
         )
     return found
 
@@ -189,8 +230,7 @@ def _refuse_to_hide(before: note.Note | None, after: note.Note, outdated: note.N
         raise Invalid(f"The content's header would undo the project of {after.path}; nothing was written. Drop it.")
     if after.project and day_pages.day_of(after.path) and not (before and before.project):
         raise Invalid(
-            f"{after.path} is for every project; nothing was written. "
-            "Take `project` out of the content's header, and pass it as an argument."
+            f"{after.path} is for every project; nothing was written. Take `project` out of the content's header."
         )
     if before and appending and _is_narrower(after, before):
         raise Invalid(
@@ -200,12 +240,12 @@ def _refuse_to_hide(before: note.Note | None, after: note.Note, outdated: note.N
     if outdated and _is_narrower(after, outdated):
         raise Invalid(
             f"{outdated.path} is more widely visible than this note, and others would be left with neither; "
-            "nothing was written. Leave out supersedes, or write a note that is just as visible."
+            "nothing was written. Leave out supersedes, or write a note that is just as visible, with layer=user."
         )
 
 
 def _is_narrower(one: note.Note, other: note.Note) -> bool:
-    return one.project not in (None, other.project) or (one.private and not other.private)
+    return bool(one.project and not other.project) or (one.private and not other.private)
 
 
 def _claimed_project(content: str) -> str | None:
@@ -213,23 +253,25 @@ def _claimed_project(content: str) -> str | None:
     return head.read()[0].get("project") if head else None
 
 
-def _cites_project(memory: Memory, content: str) -> bool:
-    """A note drawn from this project's dialog or pages is this project's too."""
-    targets = links.targets(content)[:100]
-    if not (memory.project and targets):
-        return False
+def _refuse_to_share(memory: Memory, shared: note.Note, content: str, *, meant: bool) -> None:
+    """Whoever has read a shared note may revise it from a project, but not with that project's material."""
+    known = links.targets(shared.body)
     reader = memory.reader(workspace=True)
-    cited = filter(None, reader.resolve(targets).values())
-    return any(not path.startswith("digest/") and reader.project_of(path) for path in cited)
+    added = [target for target in links.targets(content)[:100] if target not in known]
+    cited = filter(None, reader.resolve(added).values()) if added else ()
+    if not meant or any(not path.startswith("digest/") and reader.project_of(path) for path in cited):
+        raise Invalid(
+            f"Every project sees {shared.path}, and this text is the project's; nothing was written. "
+            "Put it into a new note, which can link to this one, or pass layer=user."
+        )
 
 
-def _tell_of_surprises(memory: Memory, written: note.Note, is_new: bool, for_project: bool) -> None:
+def _tell_of_surprises(memory: Memory, written: note.Note, is_new: bool) -> None:
     if written.problem:
         memory.notify(f"{written.path}: {written.problem}")
-    if is_new and (twins := workspace.twins(memory.workspace, written.path)):
+    twins = workspace.twins(memory.workspace, written.path) if is_new else []
+    if twins := [path for path in twins if not _is_foreign(memory, path)]:
         memory.notify(f"{', '.join(twins)} has nearly the same name. If it is the same topic, merge the two.")
-    if is_new and written.project and not for_project:
-        memory.notify(f"The note is marked as belonging to {written.project}, so other projects will not see it.")
     if not memory.sees(written.project):
         memory.notify(f"The note belongs to {written.project}, so searches in this project will not find it.")
     if written.superseded:
@@ -237,5 +279,3 @@ def _tell_of_surprises(memory: Memory, written: note.Note, is_new: bool, for_pro
             "The note is superseded, so searches leave it out. "
             "To bring it back, write it with `status: active` in the content's header."
         )
-    if for_project and not written.project:
-        memory.notify("The note already existed without a project, and every project still sees it.")

@@ -2,12 +2,14 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
 
 from dsh_memory_mcp.base import files
 from dsh_memory_mcp.base.errors import Invalid, Problem
+from dsh_memory_mcp.dialog import turns
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.notes import note, workspace
 
@@ -25,7 +27,14 @@ class Lines:
 
 
 def read_lines(
-    memory: Memory, file: Path, start: int = 1, end: int | None = None, budget: int = BUDGET, offset: int = 0
+    memory: Memory,
+    file: Path,
+    start: int = 1,
+    end: int | None = None,
+    budget: int = BUDGET,
+    offset: int = 0,
+    *,
+    all_projects: bool = False,
 ) -> Lines:
     """Streamed, since a dialog may have any size. `offset` skips so many characters of the first line."""
     if start < 1 or (end is not None and end < start):
@@ -38,6 +47,9 @@ def read_lines(
             if total != start + len(taken) or total > (end or total):
                 continue
             line = _decoded(file, total, raw, skipped)
+            if not all_projects and not memory.sees(_mark_of(memory, file, raw)):
+                memory.notify("Turns of another project are left blank. To read them, pass all_projects=true.")
+                line = "\n"
             if offset and not taken:
                 if offset >= len(line):
                     raise Invalid(f"Line {total} has {len(line)} characters. Give an offset below that.")
@@ -77,3 +89,10 @@ def _decoded(file: Path, number: int, raw: bytes, skipped: list[Problem]) -> str
             raise Invalid(f"{file} is {error}.") from None
         skipped.append(Problem(file.name, number, f"line skipped: {error}"))
         return "\n"
+
+
+def _mark_of(memory: Memory, file: Path, raw: bytes) -> str | None:
+    with suppress(Invalid):
+        if file.suffix.lower() == ".jsonl" and b'"project"' in raw and (turn := turns.parse(raw, memory.zone)):
+            return turn.project
+    return None

@@ -62,6 +62,7 @@ def memory_search(
         Hit(hit.path, hit.start, hit.end, hit.score, hit.text, hit.date, hit.kind, hit.title, hit.via, hit.id)
         for hit in search.search(memory, query, wanted, min(max(limit, 1), _MAX_HITS), min_score)
     ]
+    memory.caller.session.offered.update(hit.path for hit in hits if all_projects)
     return Hits(fitting(memory, hits, "Narrow the query, or use since and until."))
 
 
@@ -77,14 +78,15 @@ def memory_write(
     version: str | None = None,
     supersedes: str | None = None,
     scope: Annotated[str | None, one_of("team", "private")] = None,
-    project: str | None = None,
+    layer: Annotated[str | None, one_of(*notes.LAYERS)] = None,
 ) -> notes.Written:
     """Write a Markdown note, with [[links]], for what outgrows a fact: a procedure, a design, a person. path:
     digest/{personal,procedure,wiki}/topic.md (replaced; an existing one needs its version from memory_read) or
-    daily/YYYY-MM-DD.md (appended). supersedes: an outdated note's path. project keeps a new note to that project."""
+    daily/YYYY-MM-DD.md (appended). supersedes: an outdated note's path. A new note stays in this project; layer=user
+    shows it in every project."""
     return notes.write(
         memory, path, content, name=name, description=description, kind=kind, mode=mode, version=version,
-        supersedes=supersedes, for_project=bool(project),
+        supersedes=supersedes, layer=layer,
         private=choose("scope", scope, ("team", "private")) == "private" if scope else None,
     )  # fmt: skip
 
@@ -96,9 +98,10 @@ def memory_read(
     start: Annotated[int, Field(ge=1)] | None = None,
     end: int | None = None,
     offset: Annotated[int, Field(ge=0)] = 0,
+    all_projects: bool = False,
 ) -> notes.Reading:
     """Read a note or dialog file by path or wikilink name, or its lines start to end. offset: characters to skip."""
-    return notes.read(memory, path, start, end, offset=offset)
+    return notes.read(memory, path, start, end, offset=offset, all_projects=all_projects)
 
 
 @tool(ADDS)

@@ -104,7 +104,7 @@ def _write(share: _Share, draft: _Draft) -> str:
                 description=None if old else _one_line(draft.description),
                 kind=kind if KINDS.index(kind) > KINDS.index(old.kind if old else "normal") else None,
                 mode="append",
-                for_project=memory.project is not None,
+                layer="project" if memory.project else "user",
             )
     return path
 
