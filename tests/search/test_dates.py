@@ -28,7 +28,9 @@ def a_wednesday_just_after_midnight(monkeypatch):
             "2026-06-15",
         ),
         (["Last week", "上周的决定", "上个星期", "a week ago"], "2026-06-08", "2026-06-14"),
-        (["上周五"], "2026-06-12", "2026-06-12"),
+        (["on Monday", "周一", "星期一改了什么", "Monday this week"], "2026-06-15", "2026-06-15"),
+        (["on 3 May", "3 May", "the 3rd of May", "2026-05-03T10:00"], "2026-05-03", "2026-05-03"),
+        (["上周五", "on Friday", "礼拜五", "Friday last week"], "2026-06-12", "2026-06-12"),
         (["last month", "上个月", "in May", "May 2026", "2026-05"], "2026-05-01", "2026-05-31"),
         (["in March", "3月", "三月份"], "2026-03-01", "2026-03-31"),
         (
@@ -50,7 +52,23 @@ def test_a_phrase_names_its_days(phrases, first, last):
 
 @pytest.mark.parametrize(
     "text",
-    ["may we march on", "port 8080 or 2020", "version 1.2.3", "February 30", "线上周期任务", "目前日志在哪", "13月"],
+    [
+        "may we march on",
+        "port 8080 or 2020",
+        "version 1.2.3",
+        "February 30",
+        "线上周期任务",
+        "目前日志在哪",
+        "13月",
+        "2024.2.2",
+        "timeout in 2000 ms",
+        "in 2000 rows",
+        "Python 3 may",
+        "Python 3.12 may break",
+        "every Monday",
+        "每周一",
+        "一周一次",
+    ],
 )
 def test_other_words_are_no_dates(text):
     assert dates.find(text, SHANGHAI) is None

@@ -19,6 +19,7 @@ class Period:
     start: int
     end: int  # exclusive
     phrase: str
+    is_named: bool = False  # as by a date or a weekday, which a text may also hold word for word
 
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
@@ -37,6 +38,9 @@ _YEAR = r"(?P<year>(?:19|20)\d\d)\b"
 _NUMBER = r"\d{1,3}|[一二两三四五六七八九十]{1,3}"
 _COUNT = rf"(?P<count>{_NUMBER}|an?|few|几|{'|'.join(_COUNTS)})"
 _UNIT = r"(?P<unit>day|week|month|year|天|周|星期|礼拜|月|年)s?"
+_WEEKDAY = rf"(?P<weekday>{'|'.join(_WEEKDAYS)})\b"
+_CHINESE_WEEKDAY = "(?P<unit>周|星期|礼拜)(?P<weekday>[一二三四五六日天])(?![共起直些次志])"
+_MEASURE = r"[.,]\d| ?%| (?:[mnu]?s|sec|min|[kmgt]i?b|px|[a-z]{3,}s)\b"  # "in 2000 ms" and "in 2000 rows" are no years
 
 
 def find(text: str, zone: tzinfo) -> Period | None:
@@ -48,7 +52,7 @@ def find(text: str, zone: tzinfo) -> Period | None:
                 start, end = read(match, now)
             except (ValueError, OverflowError):  # as in February 30
                 continue
-            return Period(clock.to_ms(start), clock.to_ms(end), match[0])
+            return Period(clock.to_ms(start), clock.to_ms(end), match[0], read in (_calendar_date, _weekday))
     return None
 
 
@@ -63,8 +67,9 @@ def bounds(since: str | None, until: str | None, zone: tzinfo) -> tuple[int | No
 
 def _bound(name: str, text: str, zone: tzinfo) -> Period:
     text = text.strip()
-    for phrase in (text, f"in {text}"):
-        if (period := find(phrase[:100], zone)) and text in period.phrase:
+    dashed = re.sub(r"^(\d{4})\.(\d\d?)\b\.?", r"\1-\2-", text).rstrip("-")  # here 2026.3.5 is no version
+    for phrase in (dashed, f"in {dashed}"):
+        if (period := find(phrase[:100], zone)) and dashed in period.phrase:
             return period
     if (moment := clock.parse(text, zone)) is None:
         raise Invalid(f"{name} cannot be {text!r:.60}. Use YYYY-MM-DD, an ISO time, or a phrase such as 'last week'.")
@@ -131,33 +136,44 @@ def _recent(match: re.Match[str], now: datetime) -> Span:
 
 
 def _last_weekday(match: re.Match[str], now: datetime) -> Span:
-    days_back = (now.weekday() - _WEEKDAYS.index(match["weekday"].lower())) % 7 or 7
+    days_back = (now.weekday() - _day_of_week(match)) % 7 or 7
     return _whole("day", now - _length("day", days_back))
 
 
-def _chinese_weekday(match: re.Match[str], now: datetime) -> Span:
-    weekday = "一二三四五六日".index(match["weekday"].replace("天", "日"))
-    return _whole("day", _relative(match, now)[0] + _length("day", weekday))
+def _weekday(match: re.Match[str], now: datetime) -> Span:
+    return _whole("day", now - _length("day", (now.weekday() - _day_of_week(match)) % 7))
 
 
-# The most exact phrases come first. "May" and "march" are dates only beside a number or after a preposition.
+def _weekday_of_week(match: re.Match[str], now: datetime) -> Span:
+    return _whole("day", _relative(match, now)[0] + _length("day", _day_of_week(match)))
+
+
+def _day_of_week(match: re.Match[str]) -> int:
+    name = match["weekday"].lower().replace("天", "日")
+    return _WEEKDAYS.index(name) if name.isascii() else "一二三四五六日".index(name)
+
+
+# The most exact phrases come first. "May" and "march" are dates only beside a number or after a preposition, and
+# "3 may" only at the start or after one. Numbers joined by dots are versions.
 _PHRASES: list[tuple[str, Reader]] = [
-    (r"\b(?P<year>(?:19|20)\d\d)[-/.](?P<month>\d\d?)(?:[-/.](?P<day>\d\d?))?\b", _calendar_date),
+    (r"\b(?P<year>(?:19|20)\d\d)[-/](?P<month>\d\d?)(?:[-/](?P<day>\d\d?))?(?![\da-su-z]|[-/.]\d)", _calendar_date),
     (
         rf"(?:(?P<year>\d{{4}}) ?年 ?|(?P<back>[今去前])年的?)?"
         rf"(?<!\d)(?P<month>{_NUMBER}) ?月份?(?: ?(?P<day>{_NUMBER}) ?[日号])?",
         _calendar_date,
     ),
-    (rf"\b{_DAY} (?:of )?{_MONTH}(?:,? ?{_YEAR})?", _calendar_date),
+    (rf"(?<![\w.])(?!\d+ may\b(?!,? ?\d{{4}})){_DAY} (?:of )?{_MONTH}(?:,? ?{_YEAR})?", _calendar_date),
+    (rf"(?:^|\b(?:on|by|since|until|from) ){_DAY} (?P<month>may)\b", _calendar_date),
     (rf"\b{_MONTH} (?:the )?{_DAY}(?:,? ?{_YEAR})?", _calendar_date),
     (rf"\b{_MONTH}(?:,| of)? {_YEAR}", _calendar_date),
     (rf"\b{_MONTH} (?:of )?(?P<back>last|this) year\b", _calendar_date),
     (rf"\b(?:in|during|of|from|last|early|late|mid)[ -]{_MONTH}", _calendar_date),
-    (
-        r"(?P<back>上上|上|这|本)个?(?P<unit>周|星期|礼拜)(?P<weekday>[一二三四五六日天])(?![共起直些])",
-        _chinese_weekday,
-    ),
-    (rf"\blast (?P<weekday>{'|'.join(_WEEKDAYS)})\b", _last_weekday),
+    (rf"(?P<back>上上|上|这|本)个?{_CHINESE_WEEKDAY}", _weekday_of_week),
+    (rf"\b{_WEEKDAY} (?:of )?(?P<back>last|this) (?P<unit>week)\b", _weekday_of_week),
+    (rf"\b(?P<back>last|this) (?P<unit>week),? (?:on )?{_WEEKDAY}", _weekday_of_week),
+    (rf"\blast {_WEEKDAY}", _last_weekday),
+    (rf"(?<!every )(?<!each )(?<!next )\b{_WEEKDAY}", _weekday),
+    (rf"(?<![每下个一两几上这本]){_CHINESE_WEEKDAY}", _weekday),
     (rf"(?:\b(?:past|last(?= \w+ \w+s\b)) |最近|过去|近|前(?=几)){_COUNT}? ?个?{_UNIT}(?![a-z])", _recent),
     (rf"(?<![a-z\d]){_COUNT} ?个?{_UNIT}(?: ago\b|[之以]?前)", _ago),
     (r"\b(?P<back>day before yesterday|yesterday|today|tonight)\b", _relative),
@@ -165,6 +181,6 @@ _PHRASES: list[tuple[str, Reader]] = [
     (r"\b(?P<back>this|last|previous) (?P<unit>week|month|year)\b", _relative),
     (r"(?<![线版成脚文加马])(?P<back>上上|上|这|本)个?(?P<unit>周(?!期)|星期|礼拜|月)", _relative),
     (r"(?P<back>[今去前])(?P<unit>年)", _relative),
-    (rf"\b(?:in|during) {_YEAR}", _calendar_date),
+    (rf"\b(?:in|during) {_YEAR}(?!{_MEASURE})", _calendar_date),
     (r"(?<!\d)(?P<year>(?:19|20)\d\d) ?年", _calendar_date),
 ]
