@@ -22,6 +22,13 @@ from tests.support import TEAM
         ("Meet at the café", "CAFE"),
         ("Ｆｕｌｌ width letters", "full"),
         ("서버 배포는 금요일", "배포"),
+        ("인증서갱신은 서버에서 합니다", "서버를"),
+        ("証明書の更新はサーバーで行う", "サーバー"),
+        ("証明書の更新はサーバーで行う", "証明書"),
+        ("เซิร์ฟเวอร์รีสตาร์ททุกคืนวันศุกร์", "ศุกร์"),
+        ("सर्वर रात में पुनः आरंभ होता है", "सर्वर"),
+        ("Redémarrer l’application", "application"),
+        ("言語は、C++です", "C++"),
         ("Сервер перезапускается ночью", "сервер"),
     ],
 )
@@ -44,6 +51,33 @@ def test_query_syntax_is_plain_text(agent, query):
 def test_a_query_without_terms_finds_nothing(agent, query):
     agent.remember("Do NOT skip the tests")
     assert agent.search(query) == []
+
+
+@pytest.mark.parametrize(
+    ("stored", "asked"),
+    [
+        ("Das Zertifikat ist nicht mehr gültig, wenn der Proxy neu startet.", "Das Logo ist nicht zentriert."),
+        ("El certificado no está en el servidor de la oficina.", "El logo no está en el centro de la página."),
+        ("Le certificat n'est pas dans le dépôt.", "Le logo n'est pas dans le cadre."),
+        ("証明書は自動で更新されていません。", "ロゴが中央に配置されていません。"),
+        ("인증서가 자동으로 갱신되어 있지 않습니다.", "로고가 가운데 정렬되어 있지 않습니다."),
+        ("प्रमाणपत्र पुराना", "लोगो तिरछा"),
+    ],
+)
+def test_grammar_alone_is_no_match(agent, stored, asked):
+    agent.remember(stored)
+    assert agent.recall(asked) == []
+
+
+def test_programmers_words_are_no_stop_words():
+    for word in ["bin", "dir", "CI", "AI", "os", "io", "TODO", "MIT", "war", "man", "vi", "su", "C", "down", "estado"]:
+        assert tokens(word), word
+
+
+def test_a_whole_version_beats_its_numbers_in_another_order(agent):
+    for version in ("3.1.2", "1.2.3", "2.3.1"):
+        agent.remember(f"The parser is pinned at {version}")
+    assert agent.recall("v1.2.3")[0].endswith("1.2.3")
 
 
 def test_cpp_and_csharp_are_not_c():

@@ -16,7 +16,7 @@ Connection = sqlite3.Connection
 Row = sqlite3.Row
 
 # Part of the file's name. Raise it when the schema, the tokens or the items of a file change.
-VERSION = 1
+VERSION = 2
 
 _SCHEMA = """
 BEGIN IMMEDIATE;

@@ -1,6 +1,10 @@
 """The word lists behind the tokens."""
 
-STOP_WORDS = frozenset(
+import re
+from functools import cache
+
+# English and Chinese are listed here, because published lists drop such words as "down", "system" and 使用.
+GRAMMAR = frozenset(
     """
     a about after again all also am an and any are aren as at be because been before being both but by can could
     couldn did didn do does doesn doing don during each for from had has hasn have haven having he her here hers him
@@ -13,6 +17,21 @@ STOP_WORDS = frozenset(
     如何 为什么 为何 怎么办 怎么样 哪个 哪些 哪里 哪儿 多少 是否 是不是 能不能 有没有 要不要 可以 应该 需要
     请问 以及 还是
     """.split()  # noqa: SIM905
+)
+
+# Grammar in some other language, but a word or a name to a programmer.
+_KEPT = """
+ad ai aura ben bin c ci col com come dan dat dell die dir door dos dove e ed em era eu ha hat io ja li man men met mit
+mon nas non nu num numa op os over per sea sem ses sin su todo todos ton van vi want war
+estado estados sentido 시간 시각 기타 년 월 일 이상 전자 예
+""".split()  # noqa: SIM905
+
+# Korean writes its grammar onto the word: an auxiliary verb whole, a verb's ending, or a noun's particle.
+KOREAN_GRAMMAR = re.compile(
+    "^(?:[있없않했됐]|[합됩입]니|하[고는면세지]|되[고는면어지]|주세).*"
+    "|(?<=..)(?:[했됐]|[합됩입]니|[하되][고기나는다려면세어었여지]|[해돼][서야요주줘]).*"
+    "|(?<=..)(?:(?:에서|에게|으로|까지|부터|[에로])[는도의]?|[은는이가을를의도와과만한할된될])$"
+    "|(?<=.)(?:습니[다까]|[어아나세]요)$"
 )
 
 # A question asks "when did we choose", and its answer says "we chose". A stemmer cannot connect these.
@@ -33,3 +52,23 @@ IRREGULAR = {
     """.split()  # noqa: SIM905
     for form in entry.split("/")[1:]
 }
+
+
+@cache
+def stop_words() -> frozenset[str]:
+    """Of all languages at once: one text often mixes two, and a query is too short to tell its language."""
+    import stopwordsiso  # both are slow to import, and a command that indexes nothing needs neither
+    from bm25s import stopwords as lists
+
+    published = (
+        *lists.STOPWORDS_GERMAN,
+        *lists.STOPWORDS_SPANISH,
+        *lists.STOPWORDS_FRENCH,
+        *lists.STOPWORDS_ITALIAN,
+        *lists.STOPWORDS_PORTUGUESE,
+        *lists.STOPWORDS_DUTCH,
+        *lists.STOPWORDS_RUSSIAN,
+        *lists.STOPWORDS_KOREAN,
+        *stopwordsiso.stopwords("ja"),
+    )
+    return GRAMMAR | frozenset(published).difference(_KEPT)

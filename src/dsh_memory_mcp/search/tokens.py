@@ -5,24 +5,35 @@ import unicodedata
 from functools import lru_cache
 
 import Stemmer
+from icu4py.breakers import WordBreaker
 
-from dsh_memory_mcp.search.lexicon import IRREGULAR, STOP_WORDS
+from dsh_memory_mcp.search import lexicon
 
 _HAN = "\u3400-\u9fff\U00020000-\U0002ffff"
-_UNSPACED = _HAN + "\u3040-\u30ff\uac00-\ud7af"  # with kana and Hangul
-_RUN = re.compile(rf"([{_UNSPACED}]+)|([^\W{_UNSPACED}]+(?:\+\+|#(?!\w))?)")
+# A run of Han characters, or whatever else lies between ASCII's spaces and punctuation, with the ++ of C++.
+_RUN = re.compile(rf"([{_HAN}]+)|([^\0-/:-@\[-^`{{-\x7f’{_HAN}]+(?:\+\+|#(?!\w))?)")
 _PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
-_CONTRACTION = re.compile(r"(?<=\w)['’](?:s|t|m|d|re|ve|ll)\b", re.IGNORECASE)
+_VERSION = re.compile(r"\d(?<![\d.]\d)\d{0,7}(?:[.-]\d{1,8}){2,3}(?!\d)")
+_CONTRACTION = re.compile(r"['’](?<=\w.)(?:s|t|m|d|re|ve|ll)\b", re.IGNORECASE)
 _ACCENT = re.compile("[\u0300-\u036f]")
+_HANGUL = re.compile("[\uac00-\ud7af]+")
+_KANA_ENDING = re.compile("[\u3040-\u309f]{1,2}")  # what is left of a particle or an inflection
 _MAX_WORD = 80
 
 
 def tokens(text: str, bigrams: bool = True) -> list[str]:
-    """English stems, the parts of identifiers, and Chinese search words with their bigrams."""
+    """Words and their stems, the parts of identifiers, whole version numbers, and bigrams of Chinese and Korean."""
+    text = _CONTRACTION.sub("", unicodedata.normalize("NFKC", text))
     found: list[str] = []
-    for unspaced, word in _RUN.findall(_CONTRACTION.sub("", unicodedata.normalize("NFKC", text))):
-        found += _cut(unspaced, bigrams) if unspaced else _forms(word[:_MAX_WORD])
-    return found
+    for han, run in _RUN.findall(text):
+        if han:
+            found += _cut(han, bigrams)
+        elif run.isascii():
+            found += _forms(run[:_MAX_WORD])
+        else:
+            found += (form for word in _words(run) for form in _forms(word[:_MAX_WORD]))
+    # The index would split a version at its dots.
+    return found + [version.replace(".", "#").replace("-", "#") for version in _VERSION.findall(text)]
 
 
 def overlap(ours: set[str], theirs: set[str]) -> float:
@@ -36,7 +47,7 @@ def is_one_character(text: str) -> bool:
 
 def is_mostly_chinese(text: str) -> bool:
     runs = _RUN.findall(text)
-    return sum(len(unspaced) for unspaced, _ in runs) > sum(1 for _, word in runs if word)
+    return sum(len(han) for han, _ in runs) > sum(run[:1].isalnum() for _, run in runs)
 
 
 def chinese_words(text: str) -> list[str]:
@@ -48,17 +59,33 @@ def chinese_words(text: str) -> list[str]:
 def _cut(run: str, bigrams: bool) -> list[str]:
     words = chinese_words(run)
     known = set(words)
-    grammar = known & STOP_WORDS
+    grammar = known & lexicon.stop_words()
     # Bigrams find the names and terms that the dictionary cuts wrongly.
-    pairs = (run[start : start + 2] for start in range(len(run) - 1)) if bigrams else ()
     return [word for word in words if word not in grammar] + [
-        pair for pair in pairs if pair not in known and grammar.isdisjoint(pair)
+        pair for pair in (_pairs(run) if bigrams else ()) if pair not in known and grammar.isdisjoint(pair)
     ]
+
+
+def _pairs(run: str) -> list[str]:
+    return [run[start : start + 2] for start in range(len(run) - 1)]
+
+
+def _words(run: str) -> list[str]:
+    """By Unicode's rules, and by ICU's dictionaries for scripts without spaces, such as kana and Thai."""
+    bare = run.rstrip("+#")
+    *words, last = WordBreaker(bare, "und")
+    return [word for word in (*words, last + run[len(bare) :]) if any(map(str.isalnum, word))]
 
 
 @lru_cache(maxsize=30_000)
 def _forms(word: str) -> tuple[str, ...]:
     """A word's stem; for an identifier, the whole of it without underscores, then its parts."""
+    is_grammar = word.lower() in lexicon.stop_words() and not word.isupper()  # ES and DES are names
+    if is_grammar or _KANA_ENDING.fullmatch(word):
+        return ()
+    if _HANGUL.fullmatch(word):  # compounds are written as one word
+        stem = lexicon.KOREAN_GRAMMAR.sub("", word)
+        return tuple(_pairs(stem) or stem)
     if not word.isascii():
         word = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFD", word)))
     parts = _PART.findall(word) if word.isascii() else word.split("_")
@@ -66,4 +93,5 @@ def _forms(word: str) -> tuple[str, ...]:
         parts = []
     spellings = (spelling.casefold() for spelling in (word.replace("_", ""), *parts))
     stemmer = Stemmer.Stemmer("english", 0)  # not shared: a stemmer is unsafe across threads
-    return tuple(stemmer.stemWord(IRREGULAR.get(each, each)) for each in spellings if each and each not in STOP_WORDS)
+    meaningful = (each for each in spellings if each and each not in lexicon.GRAMMAR)
+    return tuple(stemmer.stemWord(lexicon.IRREGULAR.get(each, each)) for each in meaningful)
