@@ -5,6 +5,7 @@ from datetime import tzinfo
 
 from dsh_memory_mcp.base import clock, files, projects
 from dsh_memory_mcp.base.errors import Invalid
+from dsh_memory_mcp.dialog.work import Work
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Turn:
     project: str | None = None  # its mark
     folder: str = ""  # of that project, where the turn was captured
     id: str = ""
+    work: Work | None = None  # on a row whose role is "work"
 
     @property
     def speaker(self) -> str:
@@ -41,6 +43,7 @@ def parse(raw: bytes, zone: tzinfo) -> Turn | None:
         project=projects.mark_in(row.get("project"), row.get("projectId")),
         folder=_string(row, "project"),
         id=_string(row, "id"),
+        work=Work.of(row.get("work")),
     )
 
 
@@ -48,7 +51,8 @@ def line(turn: Turn) -> bytes:
     row = {"session_id": turn.session, "role": turn.role, "at": clock.stamp(turn.at or 0), "text": turn.text}
     project_id = turn.project if turn.project != turn.folder else None
     extras = {"name": turn.name, "project": turn.folder, "projectId": project_id, "id": turn.id}
-    return files.json_line(row | {key: value for key, value in extras.items() if value})
+    work = {"work": turn.work.stored} if turn.work else {}
+    return files.json_line(row | {key: value for key, value in extras.items() if value} | work)
 
 
 def _text(row: files.Json) -> str:

@@ -7,9 +7,10 @@ from pathlib import Path
 from dsh_memory_mcp.base import clock, files, git, home, masking, projects, settings
 from dsh_memory_mcp.base.errors import Failure, Invalid
 from dsh_memory_mcp.dialog import injected
-from dsh_memory_mcp.dialog.session import SessionFile
+from dsh_memory_mcp.dialog.session import SessionFile, path_of
 from dsh_memory_mcp.dialog.turns import Turn
 from dsh_memory_mcp.memory.access import Memory
+from dsh_memory_mcp.memory.session_state import SessionState
 from dsh_memory_mcp.notes import day_pages
 
 _CAPTURE_KEYS = ("capture", "captureExclude")
@@ -72,6 +73,11 @@ def exchange(memory: Memory, user: str, assistant: str, session: str | None = No
     session = session or f"{files.digest([memory.client, memory.mark], 8)}-{clock.day(clock.now(), memory.zone)}"
     said = [Turn("user", user), Turn("assistant", assistant)]
     return Recorder(memory, session).record(said)
+
+
+def dialog_paths(memory: Memory, session: str) -> set[str]:
+    """The dialog files that hold a client's conversation, with those of the conversations that it was forked from."""
+    return {path_of(session), *SessionState(session).read().get("dialogs", ())}
 
 
 def refusal(memory: Memory, folder: str | None = None) -> str | None:
