@@ -58,9 +58,9 @@ def report_text(place, show):
 
 
 def seconds(function, text):
-    started = time.process_time()
+    started = time.perf_counter()
     function(text)
-    return time.process_time() - started
+    return time.perf_counter() - started
 
 
 def report_speed(text):

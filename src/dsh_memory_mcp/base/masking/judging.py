@@ -111,6 +111,7 @@ _PLACEHOLDER = (
     r"|.*[ _-]here|change[ _-]?(?:me|this|it)(?:[ _-][a-z _-]*)?|placeholder|redacted|todo|tbd|[你您]的.*|请.*"
     r"|(?:(?:my|the|a|test|new|old|db|user|api|access|auth|app|client|secret|refresh)[ _-]?)?"
     r"(?:pass|passwd|password|passphrase|token|secret|key)"
+    r"|[\^~<>=v]{0,2}\d{1,3}(?:\.[\dx]{1,3}){2}(?:-[a-z]+[.\d]*)?"
     r"|true|false|none|null|undefined|include|same-origin|omit|required|optional|string|text|inherit|enabled|disabled"
 )
 _REFERENCE = (
@@ -134,7 +135,7 @@ _CODE = (
 _TYPE = r"[\w.|]*(?:Str|String|Bytes|Field|Types?|Error|Input|Password|Token|Key|Secret)\(?"
 _TERM = (
     r"(?i)(?:sha|aes|rsa|[hpre]s|ed|md|x|v|utf|base|argon|oauth|pbkdf|uuidv?|rfc|iso|cve|tls|pkcs|u?int|http|wpa|fido)"
-    r"[-.#]?\d{1,5}[a-z]{0,3}(?:[-./+_]\w{1,12})*|[<>~≥]?=?\d{1,4}(?:[-+~]\d{0,4})?"
+    r"[-.#]?\d{1,5}(?:with\w+|[a-z]{0,3})(?:[-./+_]\w{1,12})*|[<>~≥]?=?\d{1,4}(?:[-+~]\d{0,4})?"
     r"(?:(?:-[a-z]+)+|chars?|bits?|bytes?|mins?|days?|hours?|[smhdk]|ms)|\d{1,4}[-+~]\d{0,4}|\d{4}-\d\d-\d\d.*"
     r"|\d{1,3}(?:,\d{3})+|\d+(?:[.:]\d+)+|#\d+|[\w/-]+@v\d[\d.]*"
     r"|(?:--)?[a-z]{2,12}(?:[-.][a-z]{2,12})+[-.]\d{1,3}|(?-i:[A-Z]{2,6}-\d{1,5})"
@@ -183,6 +184,8 @@ def _qualified(promise: Promise | None, qualifier: str, name: str) -> Promise | 
     """What remains of a promise in a longer name, such as API_KEY_STAGING or PASSWORD_RESET_VIEW."""
     if not qualifier:
         is_variable = name.isupper() and "_" in name
+        if is_variable and name.endswith("_AUTH"):
+            return Promise.LOGIN
         if promise is Promise.KEY and not is_variable:
             return Promise.VAGUE
         return Promise.SECRET if promise is Promise.TOKEN and is_variable else promise

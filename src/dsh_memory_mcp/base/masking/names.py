@@ -19,6 +19,7 @@ class _Link(Enum):
     NEIGHBOUR = auto()  # an argument, a fallback, a comparison, the next line
     SENTENCE = auto()  # the name is value
     CHANGE = auto()  # changed the name to value
+    HEADING = auto()  # the name ends a line, and the value is the next
     SPACE = auto()  # --name value, | name | value |
 
 
@@ -30,7 +31,9 @@ _TYPE = r"(?:: ?[&\w'\[\].<> |]{1,30}?(?= =)| string(?= =))?"
 _ASSIGNS = r"(?::=|=>|\??=(?!=)|<-|->|→|[:：](?![:=]))"
 _GAP = r"[ \t]{0,40}+"
 _SCHEME = r"(?:(?i:bearer|basic|token|bot|api-?key) )?"
-_OF_WHAT = r"(?: (?:for|of|on|to|in|at|from|I|we|you)(?: [\w@./'-]{1,40}){1,6}?| ?[(（][^()（）\n]{1,40}[)）])?"
+_OF_WHAT = (
+    r"(?: (?:for|of|on|to|in|at|from|I|we|you)(?: [\w@./'-]{1,40}){1,6}?| ?[(（][^()（）\n]{1,40}[)）]| value| string)?"
+)
 _IS = (
     r"(?:(?: (?:is|was|are|will be|should be|has been|remains)|'s)(?: (?:now|still|just|currently|actually|simply))?"
     r"(?: (?:(?:re)?set|changed|updated|rotated) to)?[:：]?| (?:(?:re)?set|changed|updated|rotated) to| [-–—]) "
@@ -46,6 +49,7 @@ _LINKS = (
     (_Link.SENTENCE, rf"{_END_OF_NAME}{_OF_WHAT}(?:{_IS}|: |：)"),
     (_Link.CHANGE, rf"{_OF_WHAT} to "),
     (_Link.NEIGHBOUR, rf"{_END_OF_NAME}{_OF_WHAT}(?: is| are)? ?[:：是为?？](?: [|>]-?)?{_GAP}\r?\n{_ALONE_ON_A_LINE}"),
+    (_Link.HEADING, rf"{_END_OF_NAME}\r?\n{_ALONE_ON_A_LINE}"),
     (_Link.SPACE, rf"{_END_OF_NAME}(?:{_GAP}\|{_GAP}|[ \t]{{1,40}}+|(?<=[^\x00-\x7f]))"),
 )
 
@@ -68,15 +72,18 @@ _USER_AND_SLASH = (
     r"""(?=[^\s/]{6,60}+(?!\S))"""
 )
 _NEARBY_WORD = (
-    r"(?a)(?<![\w!@#$%^&*+~?./>-])(?![A-Za-z][a-z._-]*+(?![\w!@#$%^&*+/]))[\w!@#$%^&*+~?./-]{8,}+=*+(?![\w(])"
+    r"(?a)(?<![\w!@#$%^&*+~?./>-])(?![A-Za-z][a-z._-]*+(?![\w!@#$%^&*+/]))[\w!@#$%^&*+~?./-]{6,}+=*+(?![\w(])"
 )
 _NO_SECRET_BEFORE = (
     r"(?i)(?:id|user|name|commit|sha\d*|hash|digest|sum|request|trace|fingerprint|version)\W{1,5}(?:is )?\Z"
+    r"|\b(?:on|in|at|of|for|from|by) \Z"
 )
-_GIVES_A_VALUE = r"""(?:(?:, is|it's|it is|one is) |是 ?|['"] = '|\.(?:type|fill|send_?[kK]eys)\(['"])\Z"""
+_GIVES_A_VALUE = r"""(?:(?:, is|it's|it is|one is|:) |[是：] ?|['"] = '|\.(?:type|fill|send_?[kK]eys)\(['"])\Z"""
+_LAST_WORD = r"(?<!to )(?<![给在] )(?!user|test|host|node|server|python)[a-z]{4,20}\d{2,8}(?:[\r\n，。]|\Z)"
 _BEFORE_ITS_NAME = (
     r"""(?<![^\s"'`\u2e80-\uffef])([^\s"'`\u2e80-\uffef]{6,}+)["'`]? ?"""
-    r"(?:(?:as|is|for) (?:the|my|our|your|its)(?: \w+){0,2} |(?:作为|是)[\u4e00-\u9fff]{0,6})\Z"
+    r"(?:(?:as|is|for|[-—<]+ (?:that|this)(?:'s| is)) (?:the|my|our|your|its)(?: \w+){0,3} "
+    r"|(?:作为|是)[\u4e00-\u9fff]{0,6})\Z"
 )
 _KEY_IN_PROSE = ("key ", "key,", "Key ", "Key,")
 _NAMES_A_USER = r"(?i)user(?:name)?|account|[账帐][号户]|用户名"
@@ -167,6 +174,8 @@ def _whole(text: str, value: _Value) -> _Value:
 
 def _without_punctuation(bare: str) -> str:
     """A closing bracket belongs to the value that opened it, and otherwise to the sentence."""
+    if bare.endswith(("_...", "-...")):  # as in sk_test_...
+        return bare
     value = bare.rstrip(".,;:)]}")
     unclosed = sum(map(value.count, "([{")) - sum(map(value.count, ")]}"))
     return bare[: len(value) + max(unclosed, 0)].rstrip(".,;:")
@@ -186,6 +195,8 @@ def _tie(text: str, name: _Name, value: _Value, link: _Link) -> Tie:
             return Tie.LITERAL
         case _Link.NEIGHBOUR:
             return Tie.BESIDE
+        case _Link.HEADING:
+            return Tie.NEARBY
         case _Link.ENTRY if value.quoted or name.word.isupper():
             return Tie.LITERAL
         case _Link.ASSIGNMENT if _assigns_literal(text, name, value):
@@ -218,7 +229,7 @@ def _assigns_literal(text: str, name: _Name, value: _Value) -> bool:
 
 def _after_user(text: str, name: _Name) -> _Value | None:
     """As in "the login is admin / hunter22"."""
-    rest = _matched(r"[^\n=(){}]*", text[name.end : name.end + _REACH]).split(". ")[0]
+    rest = _matched(r"(?:[^\n=({}]|(?<= )\()*", text[name.end : name.end + _REACH]).split(". ")[0]
     rest = re.sub(r"[\u2e80-\uffef]", " ", rest)
     for pair in re.finditer(_USER_AND_SLASH, rest) if "/" in rest or ":" in rest else ():
         value = _value_at(text, name.end + pair.end())
@@ -237,7 +248,8 @@ def _later_in_sentence(text: str, name: _Name) -> _Value | None:
         value = _value_at(text, word.start())
         between = text[name.end : word.start()]
         if value and not re.search(_NO_SECRET_BEFORE, between):
-            is_given = name.promise is Promise.PASSWORD and re.search(_GIVES_A_VALUE, between)
+            is_offered = re.search(_GIVES_A_VALUE, between) or re.compile(_LAST_WORD).match(text, value.start)
+            is_given = name.promise is Promise.PASSWORD and is_offered
             if judging.is_secret(text[value.start : value.end], name.promise, Tie.BESIDE if is_given else Tie.NEARBY):
                 return _whole(text, value)
     return None
@@ -246,7 +258,7 @@ def _later_in_sentence(text: str, name: _Name) -> _Value | None:
 def _just_before(text: str, name: _Name) -> _Value | None:
     """As in "use X as the password"."""
     start = max(name.start - _REACH, 0)
-    if not re.search(r" (?:as|is|for) (?:the|my|our|your|its) |作为|是", text[start : name.start][-40:]):
+    if not re.search(r"(?:[ai']s|for) (?:the|my|our|your|its) |作为|是", text[start : name.start][-40:]):
         return None  # most names, and quickly told
     match = re.compile(_BEFORE_ITS_NAME).search(text, start, name.start)
     return _Value(*match.span(1)) if match and judging.is_secret(match[1], name.promise, Tie.BESIDE) else None

@@ -86,6 +86,11 @@ _LISTS = {
     ),
 }
 _THEN_A_PASSWORD = r"""(?![^\s/]{0,60}/)([^\s"'`,\u2e80-\uffef]{6,60})(?<![.;:)])"""
+# Whatever its name, a variable that holds noise in both cases is a key, unless it says that it is an id or public.
+_RANDOM_VARIABLE = (
+    r"(?m)^(?:export )?(?![A-Z\d_]*(?:ID|SHA|HASH|SUM|DIGEST|PUB|SITE|CERT|B(?:ASE)?64|DATA|TAG|NAME|PATH|DIR))"
+    r"""[A-Z][A-Z\d_]{2,60}+=["']?(?![\da-f]++\b|pk_)([A-Za-z\d][\w+/-]{23,}+=*+)["']?\r?$"""
+)
 _TAKES_A_KEY = r"(?:Client|Api|API|AI|Bot|Stripe|Fernet|Resend|Git[Hh]ub|Hmac|hmac\.new|KeySpec|AES\.new)"
 # Secrets by their place, if they look like one: a word that the text must hold, and a pattern whose group is judged.
 _LIKELY_PLACES = {
@@ -98,6 +103,9 @@ _LIKELY_PLACES = {
     "admin": (rf"admin(?<![\w/.-]admin)(?: / |[/:]){_THEN_A_PASSWORD}", Promise.PASSWORD),
     "root": (rf"root(?<![\w/.-]root)(?: / |[/:]){_THEN_A_PASSWORD}", Promise.PASSWORD),
     "和": (rf"(?:admin|root) ?和 ?{_THEN_A_PASSWORD}", Promise.LOGIN),
+    "=": (_RANDOM_VARIABLE, Promise.VAGUE),
+    "new pdo(": (r"""PDO\((?:[^,\n]{1,200}, ?){2}["']([^"'\n]{1,200})""", Promise.PASSWORD),
+    "wifi.": (r"""WiFi\.(?:begin|softAP)\([^,\n]{1,60}, ?"([^"\n]{1,200})""", Promise.PASSWORD),
     "auth ": (r"\bAUTH (?:[a-z]{1,20} )?(\S++)", Promise.PASSWORD),
     "crypt.": (r"""crypt\.(?:hash|compare|check)\w{0,4}\(b?["']([^"'\n]{1,200})""", Promise.PASSWORD),
     "jwt.": (r"""jwt\.(?:sign|verify|encode|decode)\([^\n]{1,100}?, ?["']([^"'\n]{1,200})""", Promise.SECRET),
