@@ -52,19 +52,20 @@ def test_the_samples_read_the_same_and_take_an_update(home, agent, change):
 def test_a_note_from_windows_keeps_its_bom_and_line_endings(home, agent):
     path = home.write("daily/a.md", "\ufeff---\r\nname: a\r\n---\r\n\r\nold")
 
-    agent.call("memory_write", path="daily/a.md", content="one\ntwo")
+    agent.call("memory_write", path="daily/a.md", content="one\ntwo", layer="user")
 
     assert re.fullmatch(
         "\ufeff---\r\nname: a\r\nupdated: .{10}\r\n---\r\n\r\nold\r\n\r\none\r\ntwo\r\n", path.read_bytes().decode()
     )
 
 
-def test_a_note_whose_lines_end_in_cr_alone_is_found_and_named(home, agent):
-    home.write("digest/a.md", "---\rname: a\r---\rquokka\r")
+def test_a_note_whose_lines_end_in_cr_alone_reads_like_any_other(home, agent):
+    home.write("digest/a.md", "---\rname: a\r---\r# Zoo\rquokka\r")
 
     found = agent.call("memory_search", query="quokka")
 
-    assert (len(found["hits"]), "CR alone" in found["notices"][0]) == (1, True)
+    assert ([hit["text"] for hit in found["hits"]], found.get("notices")) == (["# Zoo\nquokka"], None)
+    assert "quokka" in agent.call("memory_read", path="a", start=found["hits"][0]["start"])["text"]
 
 
 @pytest.mark.parametrize(("on_disk", "typed"), [("NFD", "NFC"), ("NFC", "NFD")])
@@ -74,7 +75,7 @@ def test_names_links_and_words_match_in_either_unicode_form(home, agent, on_disk
     home.write("digest/b.md", unicodedata.normalize(typed, "[[café]]"))
     home.write_facts(fact(unicodedata.normalize(on_disk, "crème brûlée")))
 
-    agent.call("memory_write", path=asked, content="new", mode="append")
+    agent.call("memory_write", path=asked, content="new", mode="append", layer="user")
 
     read = agent.call("memory_read", path=asked)
     assert (read["path"], read["text"].split(), read["backlinks"]) == (stored, ["old", "new"], ["digest/b.md"])

@@ -36,7 +36,7 @@ def cut(lines: list[str], first_number: int) -> list[Chunk]:
         if start in headings:
             heading, open_chunk = headings[start], False
         for first, last, text in _pieces(lines, start, stop):
-            found = _links_outside_code(text, first, code) if "[[" in text else []
+            found = _links_outside_code(text, first, code) if "[[" in text or "](" in text else []
             first, last = first + first_number, last + first_number
             if open_chunk and first > (chunk := chunks[-1]).end:
                 joined = chunk.text + "\n" * (first - chunk.end) + text

@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from dsh_memory_mcp.base.errors import Invalid
 
@@ -12,8 +12,35 @@ _KEY_LINE = re.compile(r"""["']?(\w[\w .-]{0,99}?)["']?[ \t]*:(.*)""", re.DOTALL
 _KNOWN_KEYS = frozenset(
     ("name", "title", "description", "updated", "date", "kind", "project", "visibility", "status", "supersedes")
 )
+# dsh-reme-lite never quotes, so in `name: fix #12` the last word is no comment.
+_FREE_TEXT = re.compile(r"""(?:name|description)\s*:\s*+[^"'|>]|tags\s*:\s*+[^"'|>\[]""", re.IGNORECASE)
+_MAY_HIDE = re.compile(
+    r"""(?:^|[\r\n{,]) [ \t"']{0,40}+ (?:
+        visibility ["'\s]{0,9}+ [:：=] [\s\S]{0,200}? (?: private | \*\w )
+      | status ["'\s]{0,9}+ [:：=] [\s\S]{0,200}? (?: superseded | retired | \*\w )
+      | project(?:id)? ["'\s]{0,9}+ [:：=] [-"'\[\s]{0,40}+ (?: [/~\\] | [a-z]:[/\\] | git: | local: | \*\w )
+      | << \s{0,9}+ :
+    )""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_END = r"(?:\r\n|\r|\n)"
+_LINE = re.compile(rf"[^\r\n]*+{_END}")
+_CLOSING = re.compile(rf"(?<=[\r\n])---[ \t]*(?:{_END}|\Z)")
 _NOT_IN_YAML = re.compile(r"[\x7f-\x9f\ufffe\uffff]")
 _NEEDS_QUOTES = re.compile(r"""^[-?:,\[\]{}#&*!|>'"%@`]|: | #|:$|^(?:true|false|yes|no|null|~|)$""", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Properties:
+    """What a header says: for each lower-case key its value, or the values of its list."""
+
+    lists: dict[str, list[str]] = field(default_factory=dict)
+    problem: str | None = None
+    in_doubt: bool = False  # a part that cannot be read may be meant to hide the note
+
+    @property
+    def values(self) -> dict[str, str]:
+        return {key: ", ".join(parts) for key, parts in self.lists.items()}
 
 
 @dataclass(frozen=True)
@@ -24,16 +51,18 @@ class Header:
 
     def read(self) -> tuple[dict[str, str], str | None]:
         """The values by lower-case key, and what is wrong with the header, if anything."""
-        plain = {key: _unquoted(lines[0].partition(":")[2].strip()) for key, lines in self._entries() if key}
+        found = self.properties()
+        return found.values, found.problem
+
+    def properties(self) -> Properties:
+        entries = self._entries()
         try:
-            values = _read_yaml("".join(self.lines))
+            found = Properties(_read_yaml("".join(self.lines)))
         except Invalid as error:
-            return plain, f"the header {error}, so it was read line by line"
-        # dsh-reme-lite never quotes, so in `name: fix #12` the last word is no comment.
-        whole = {
-            key: plain[key] for key, value in values.items() if value and plain.get(key, "").startswith(value + " #")
-        }
-        return values | whole, None
+            found = _read_one_by_one(entries, f"the header {error}")
+        texts = {key: "".join(lines).strip() for key, lines in entries if key}
+        whole = {key: [_after_colon(text)] for key, text in texts.items() if _is_free_text(text)}
+        return replace(found, lists=found.lists | whole)
 
     def with_values(self, values: dict[str, str], newline: str = "\n") -> "Header":
         lines = tuple(f"{key}: {_quoted(value)}{newline}" for key, value in values.items())
@@ -68,29 +97,65 @@ class Header:
 
 def split(text: str) -> tuple[Header | None, str, int]:
     """The header, the body, and the number of the body's first line."""
-    opening = re.match(r"\s*+(?<![ \t])---[ \t]*\r?\n", text)
-    closing = opening and re.compile(r"^---[ \t]*\r?(?:\n|\Z)", re.MULTILINE).search(text, opening.end())
+    opening = re.match(rf"\s*+(?<![ \t])---[ \t]*{_END}", text)
+    closing = opening and _CLOSING.search(text, opening.end())
     if opening and closing:
-        lines = tuple(re.findall(".*\n", text[opening.end() : closing.start()]))
+        lines = tuple(_LINE.findall(text, opening.end(), closing.start()))
         if not lines or any(map(_KEY_LINE.match, lines)):  # otherwise it is prose between two rules
-            return Header(lines), text[closing.end() :], text.count("\n", 0, closing.start()) + 2
+            return Header(lines), text[closing.end() :], text.count("\n", 0, closing.end()) + 1
     return None, text, 1
 
 
 def is_unclosed(body: str) -> bool:
     """Whether text in which `split` found no header begins like one."""
-    opening = re.match(r"\s*+---[ \t]*\r?\n", body)
+    opening = re.match(rf"\s*+---[ \t]*{_END}", body)
     return bool(opening and _KEY_LINE.match(body, opening.end(), opening.end() + 200))
+
+
+def attempted(body: str) -> Properties:
+    """What is to be said of text in which `split` found no header."""
+    top = re.match(r"\s*+---+(.*?)(?:[\r\n]---|\Z)", body[:MAX_BYTES], re.DOTALL)
+    in_doubt = bool(top and _MAY_HIDE.search(top[1]))
+    problem = "the header is never closed with ---, so it was read as text" if is_unclosed(body) else None
+    return Properties(problem=problem, in_doubt=in_doubt)
 
 
 def opens_with_known_key(text: str) -> bool:
     """Whether the header that text begins with, closed or not, has a key that means something to us."""
     head, _, _ = split(text)
-    lines = head.lines if head else text.lstrip().split("\n", 2)[1:2] if is_unclosed(text) else ()
+    lines = head.lines if head else _LINE.findall(text.lstrip()[:400] + "\n")[1:2] if is_unclosed(text) else ()
     return any(match[1].lower() in _KNOWN_KEYS for match in map(_KEY_LINE.match, lines) if match)
 
 
-def _read_yaml(text: str) -> dict[str, str]:
+def _read_one_by_one(entries: list[tuple[str, list[str]]], flaw: str) -> Properties:
+    """One entry that is not YAML does not spoil the others. On a single line, it is text as dsh-reme-lite writes it."""
+    lists: dict[str, list[str]] = {}
+    unread = []
+    too_long = sum(len(line.encode()) for _, lines in entries for line in lines) > MAX_BYTES
+    for key, lines in entries:
+        text = "".join(lines).strip()
+        try:
+            if too_long:
+                raise Invalid(flaw)
+            lists |= _read_yaml(f"{json.dumps(key, ensure_ascii=False)}: {text.partition(':')[2]}" if key else text)
+        except Invalid:
+            if key:
+                lists[key] = [_unquoted(_after_colon(lines[0]))]
+            if too_long or not key or len(text.splitlines()) > 1 or _MAY_HIDE.match(text):
+                unread.append(text)
+    problem = f"{flaw}, so it was read line by line" if unread else None
+    return Properties(lists, problem, in_doubt=any(map(_MAY_HIDE.search, unread)))
+
+
+def _is_free_text(entry: str) -> bool:
+    return bool(_FREE_TEXT.match(entry)) and len(entry.splitlines()) == 1
+
+
+def _after_colon(line: str) -> str:
+    return line.partition(":")[2].strip()
+
+
+def _read_yaml(text: str) -> dict[str, list[str]]:
     import yaml
 
     if len(text.encode()) > MAX_BYTES:
@@ -106,13 +171,14 @@ def _read_yaml(text: str) -> dict[str, str]:
         values = None
     if not isinstance(values, dict):
         raise Invalid("is not valid YAML (quote a value that holds ': ')")
-    return {key.lower(): _flattened(value) for key, value in values.items()}
+    return {key.strip().lower(): _leaves(value) for key, value in values.items()}
 
 
-def _flattened(value: object) -> str:
-    if isinstance(value, list):
-        return ", ".join(map(_flattened, value))
-    return value.strip() if isinstance(value, str) else ""
+def _leaves(value: object) -> list[str]:
+    if isinstance(value, str):
+        return [value.strip()] if value.strip() else []
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else []
+    return [leaf for part in parts for leaf in _leaves(part)]
 
 
 def _unquoted(value: str) -> str:

@@ -1,16 +1,23 @@
-"""Wikilinks: finding them, and matching them to files."""
+"""Wikilinks and Markdown links: finding them, and matching them to files."""
 
 import re
 import unicodedata
 from collections.abc import Iterable
-from posixpath import dirname, normpath
+from posixpath import dirname, normpath, splitext
+from urllib.parse import unquote
 
-_CODE_OR_LINK = re.compile(r"`[^`\n]{1,500}`|\[\[([^\[\]\n]{1,500})\]\]")
+_CODE_OR_LINK = re.compile(
+    r"""`[^`\n]{1,500}`
+    | \[\[ (?P<wiki> [^\[\]\n]{1,500} ) \]\]
+    | (?P<call> [A-Za-z0-9_\]] )?  # as in handlers[kind](event)
+      \[ [^\[\]\n]{0,500}+ \] \( (?P<address> (?: [^()\n] | \( [^()\n]{0,100}+ \) ){1,500}+ ) \)""",
+    re.VERBOSE,
+)
 
 
 def targets(text: str) -> list[str]:
     """Where the text's links point, without labels and anchors. Inline code holds no links."""
-    found = (target(match[1]) for match in _CODE_OR_LINK.finditer(text) if match[1])
+    found = (target(match["wiki"]) if match["wiki"] else _local(match) for match in _CODE_OR_LINK.finditer(text))
     return list(dict.fromkeys(filter(None, found)))
 
 
@@ -34,4 +41,14 @@ def resolve(link_target: str, paths: Iterable[str], source: str = "") -> str | N
     wanted = key(link_target)
     beside = key(normpath(f"{dirname(source)}/{link_target}"))
     matches = [path for path in paths if f"/{key(path)}".endswith(f"/{wanted}")]
-    return min(matches, key=lambda path: (key(path) != wanted, key(path) != beside, len(path), path), default=None)
+    first = beside if link_target.startswith(("./", "../")) else wanted
+    return min(matches, key=lambda path: (key(path) != first, key(path) != beside, len(path), path), default=None)
+
+
+def _local(link: re.Match[str]) -> str:
+    """The note that a Markdown link points to. Blank for a web address, a picture or a source file."""
+    address = re.sub(r"""\s["'].*["']$""", "", (link["address"] or "").strip()).strip().strip("<>")
+    path = unquote(address.partition("#")[0]).strip()
+    extension = splitext(path)[1].lower()
+    is_note = extension in (".md", ".markdown") or not (extension or link["call"] or path.endswith("/"))
+    return path if is_note and path.isprintable() and not re.match(r"[\w+.-]+:|//", path) else ""

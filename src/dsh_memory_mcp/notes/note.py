@@ -4,27 +4,39 @@ import hashlib
 import re
 from dataclasses import dataclass
 from datetime import tzinfo
+from functools import cached_property
 from itertools import pairwise
 
 from dsh_memory_mcp.base import clock, files, projects
 from dsh_memory_mcp.base.errors import Invalid
 from dsh_memory_mcp.notes import chunks, excerpts, header, links
 from dsh_memory_mcp.notes.chunks import Chunk
+from dsh_memory_mcp.notes.header import Properties
 
 KINDS = ("normal", "notable", "user-declared", "conflict")  # weakest first
 MAX_BYTES = 4 * 1024 * 1024
 VERSION_LENGTH = 12
+_BOOKKEEPING = frozenset(
+    ("name", "description", "updated", "kind", "projectid", "visibility", "agent", "session", "session_id")
+)
 _COMPACT_DATE = re.compile(r"\b20\d{6}\b")
 
 
 @dataclass(frozen=True)
 class Note:
     path: str
-    values: dict[str, str]
+    head: Properties
     header_links: list[str]
     body: str
     first_line: int
-    problem: str | None
+
+    @cached_property
+    def values(self) -> dict[str, str]:
+        return self.head.values
+
+    @property
+    def problem(self) -> str | None:
+        return self.head.problem
 
     @property
     def name(self) -> str:
@@ -33,6 +45,18 @@ class Note:
     @property
     def description(self) -> str:
         return self.values.get("description", "")
+
+    @property
+    def aliases(self) -> list[str]:
+        """Its other names. Older vaults have them on one line, between commas."""
+        names = self.head.lists.get("aliases") or self.head.lists.get("alias", [])
+        return [name.strip() for name in (names[0].split(",") if len(names) == 1 else names) if name.strip()]
+
+    @property
+    def properties(self) -> str:
+        """A line for each property that says something about the subject."""
+        skipped = _BOOKKEEPING | ({"project"} if self.project else set())
+        return "\n".join(f"{key}: {value}" for key, value in self.values.items() if value and key not in skipped)
 
     @property
     def kind(self) -> str:
@@ -45,7 +69,7 @@ class Note:
 
     @property
     def private(self) -> bool:
-        return self.values.get("visibility", "").lower() == "private"
+        return self._says("visibility", "private")
 
     @property
     def agent(self) -> str:
@@ -54,7 +78,7 @@ class Note:
 
     @property
     def superseded(self) -> bool:
-        return self.values.get("status", "").lower() in ("superseded", "retired")
+        return self._says("status", "superseded", "retired")
 
     @property
     def generated(self) -> bool:
@@ -71,30 +95,39 @@ class Note:
 
     def cut(self) -> tuple[list[Chunk], list[Chunk]]:
         """The chunks of what people and agents wrote, and one for each captured excerpt."""
-        lines = [line.removesuffix("\r") for line in self.body.split("\n")]
+        rows = [row.removesuffix("\r").split("\r") for row in self.body.split("\n")]
+        lines = [line for row in rows for line in row]
+        # A lone CR ends a line too, but lines are numbered as git and grep number them.
+        numbers = [number for number, row in enumerate(rows, self.first_line) for _ in row]
         captured = []
         block = excerpts.block(lines)
         for index in block:
-            line, number = lines[index], index + self.first_line
+            line, number = lines[index], numbers[index]
             if excerpts.LINE.fullmatch(line[:2000]):
                 captured.append(Chunk(number, number, "", line))
             elif line.strip() not in (excerpts.OPEN, excerpts.CLOSE, "(none)") and not excerpts.TRAILER.fullmatch(line):
                 continue
             lines[index] = ""
         parts = pairwise((0, block.start, block.stop, len(lines)))
-        return [chunk for a, b in parts if a < b for chunk in chunks.cut(lines[a:b], self.first_line + a)], captured
+        written = [chunk for a, b in parts if a < b for chunk in chunks.cut(lines[a:b], a)]
+        for chunk in written:
+            chunk.start, chunk.end = numbers[chunk.start], numbers[chunk.end]
+        return written, captured
+
+    def _says(self, key: str, *words: str) -> bool:
+        return any(part.strip() in words for part in self.values.get(key, "").lower().split(","))
 
 
 def parse(path: str, data: bytes) -> Note:
     check_size(len(data))
     head, body, first_line = header.split(files.decode(data))
-    if head is None:
-        problem = "the header is never closed with ---, so it was read as text" if header.is_unclosed(body) else None
-        if "\r" in body.strip() and "\n" not in body:
-            problem = "its lines end in CR alone, so it was read as one line; save it with LF or CRLF"
-        return Note(path, {}, [], body, first_line, problem)
-    values, problem = head.read()
-    return Note(path, values, links.targets("".join(head.lines)), body, first_line, problem)
+    found = head.properties() if head else header.attempted(body)
+    if found.in_doubt:
+        raise Invalid(
+            "hidden, since its header cannot be read and may restrict it; make that YAML between two lines of ---"
+        )
+    header_links = links.targets("".join(head.lines)) if head else []
+    return Note(path, head=found, header_links=header_links, body=body, first_line=first_line)
 
 
 def check_size(size: int) -> None:

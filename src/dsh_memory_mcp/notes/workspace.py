@@ -3,12 +3,16 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PureWindowsPath
 
 from dsh_memory_mcp.base import files
 from dsh_memory_mcp.base.errors import Conflict, Invalid
 from dsh_memory_mcp.notes import links
+from dsh_memory_mcp.notes.set_aside import SetAside
+
+# A note, dialog file or symlink by its relative path, or the error that hid a folder.
+Found = tuple[str, os.DirEntry[str] | OSError]
 
 DIALOG = "session/dialog/"
 _NOT_MEMORY = ("metadata/", "mem_session/", "session/claude_code/")
@@ -24,8 +28,18 @@ def is_dialog(path: str) -> bool:
     return path.startswith(DIALOG) and path.lower().endswith(".jsonl")
 
 
-def walk(root: Path, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str] | OSError]]:
-    """Every note, dialog file and symlink by its relative path, or the error that hid a folder."""
+def walk(root: Path, prefix: str = "", exclude: Sequence[str] = ()) -> Iterator[Found]:
+    """What is searched: all but what Obsidian, git or the patterns in `exclude` set aside."""
+    return _walk(root, prefix, SetAside(root, exclude))
+
+
+def paths(root: Path, prefix: str = "") -> list[str]:
+    """The notes and dialog files under a prefix as they are on disk now, with those that are set aside."""
+    found = _walk(root, prefix, lambda _: False)
+    return [path for path, entry in found if not isinstance(entry, OSError) and not entry.is_symlink()]
+
+
+def _walk(root: Path, prefix: str, is_set_aside: Callable[[str], bool]) -> Iterator[Found]:
     try:
         with os.scandir(root / prefix) as listing:
             entries = list(listing)
@@ -39,14 +53,13 @@ def walk(root: Path, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str] |
         if entry.name.startswith(".") or f"{path}/" in _NOT_MEMORY:
             continue
         if entry.is_dir(follow_symlinks=False):
-            yield from walk(root, f"{path}/")
-        elif is_note(path) or is_dialog(path) or (entry.is_symlink() and entry.is_dir()):
+            if not is_set_aside(f"{path}/"):
+                yield from _walk(root, f"{path}/", is_set_aside)
+        elif is_note(path) or is_dialog(path):
+            if not is_set_aside(path):
+                yield path, entry
+        elif entry.is_symlink() and entry.is_dir() and not is_set_aside(f"{path}/"):
             yield path, entry
-
-
-def paths(root: Path, prefix: str = "") -> list[str]:
-    """The notes and dialog files under a prefix, as they are on disk now."""
-    return [path for path, entry in walk(root, prefix) if not isinstance(entry, OSError) and not entry.is_symlink()]
 
 
 def attachments(root: Path) -> dict[str, list[str]]:

@@ -1,0 +1,69 @@
+"""A vault reads as it does in Obsidian."""
+
+import json
+
+import pytest
+
+from dsh_memory_mcp.notes import links, workspace
+
+
+@pytest.mark.parametrize(
+    "link",
+    [
+        "[x](Other note.md)",
+        "[x](Other%20note.md#Part)",
+        '[x](<Other note.md> "title")',
+        "见[x](../b/Other%20note.md)",
+        "[x](Other%20note)",
+    ],
+)
+def test_a_markdown_link_is_a_link_with_a_backlink(home, agent, link):
+    home.write("a/From.md", f"See {link}.")
+    home.write("b/Other note.md", "text")
+
+    assert agent.call("memory_read", path="a/From.md")["links"] == ["b/Other note.md"]
+    assert agent.call("memory_read", path="b/Other note.md")["backlinks"] == ["a/From.md"]
+
+
+def test_addresses_pictures_and_code_are_no_links():
+    text = "[a](https://example.invalid/a.md) ![b](b.png) [c](#top) `[d](d.md)` handlers[kind](event) [e](mailto:me)"
+
+    assert links.targets(text + " [f](Plan (old).md)") == ["Plan (old).md"]
+
+
+def test_a_relative_link_means_the_note_beside_it():
+    assert links.resolve("./README.md", ["README.md", "a/README.md"], "a/From.md") == "a/README.md"
+
+
+def test_what_git_or_obsidian_sets_aside_stays_out(home, agent):
+    home.write(".gitignore", "\ufeffnode_modules/\r\n*.draft.md\r\n[z-a]\r\n\\\r\n")
+    home.write("site/.gitignore", "/built\n!kept.draft.md\n")
+    home.write(".obsidian/app.json", json.dumps({"userIgnoreFilters": ["Archive/", "/\\.old\\./", "/(/", 7]}))
+    kept = ["a.md", "built/a.md", "site/Archive/a.md", "site/kept.draft.md"]
+    aside = ["site/node_modules/x/a.md", "a.draft.md", "site/built/a.md", "archive/a.md", "site/a.old.md"]
+    for path in kept + aside:
+        home.write(path, f"quokka {path}")
+
+    assert sorted(agent.paths("quokka", limit=50)) == kept
+    assert sorted(workspace.paths(home.notes)) == sorted(kept + aside)
+
+
+@pytest.mark.parametrize("ignored", ["*", "daily/\ndigest/\nsession/"])
+def test_keeping_memory_out_of_git_does_not_hide_it(home, ignored):
+    for ignore in (".gitignore", "../.gitignore", "daily/.gitignore"):
+        home.write(ignore, ignored)
+    home.write(".obsidian/app.json", json.dumps({"userIgnoreFilters": ["daily/", "session/"]}))
+    paths = ["a.md", "daily/2026-03-05.md", "digest/a.md", "session/dialog/s.jsonl"]
+    for path in paths:
+        home.write(path, "")
+
+    assert sorted(path for path, _ in workspace.walk(home.notes)) == paths
+
+
+def test_exclude_takes_gitignore_patterns(home):
+    for path in ("digest/drafts/a.md", "digest/a.md", "a.tmp.md", "b.tmp.md"):
+        home.write(path, "")
+
+    found = workspace.walk(home.notes, exclude=("drafts/", "*.tmp.md", "!b.tmp.md"))
+
+    assert sorted(path for path, _ in found) == ["b.tmp.md", "digest/a.md"]
