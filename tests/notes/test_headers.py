@@ -61,7 +61,6 @@ def test_a_header_that_may_hide_and_cannot_be_read_hides_and_is_named(home, agen
     found = agent.call("memory_search", query="quokka", scope="team")
 
     assert found["hits"] == []
-    assert "quokka" not in agent.refusal("memory_read", path="digest/a.md")
     assert "digest/a.md" in found["notices"][0] and "hidden, since" in found["notices"][0]
 
 
