@@ -149,3 +149,51 @@ def test_another_servers_model_also_reviews_unless_one_is_named(home):
     assert value(home, "reviewModel") == "llama"
     settings.store({"reviewModel": "careful"}, os.environ)
     assert value(home, "reviewModel") == "careful"
+
+
+def test_a_root_that_is_a_file_is_refused(home):
+    refused = home.cli("config", "set", "root", home.write(home.path / "note.md", "text"))
+    assert refused.exit_code == 1 and "is a file" in refused.output and value(home, "root") == ""
+
+
+@pytest.mark.parametrize("by_variable", [False, True])
+def test_language_schedule_and_zone_outlast_a_change_of_root(home, monkeypatch, by_variable):
+    chosen = {"language": "zh", "dreamEnabled": True, "dreamCron": "30 1 * * 0", "dreamTimeZone": "Asia/Tokyo"}
+    if by_variable:
+        settings.store(chosen, os.environ)
+        monkeypatch.setenv("DSH_MEMORY_ROOT", "~/vault")
+    else:
+        home.write("metadata/settings.json", json.dumps(chosen))
+        home.report("config", "set", "root", "~/vault")
+    assert {key: value(home, key) for key in chosen} == chosen
+    assert not (home.path / "vault").exists()
+
+
+CONFIG = "{workspace: ~/old, captureEnabled: false, dreamEnabled: true, dreamCron: 0 3 * * *, dreamTimeZone: UTC}"
+MOUNTS = {
+    "cordis.patch.yml": f"""\ufeff- insert:
+    - {{id: other, name: other, config: {{captureEnabled: true, language: zh, key: !!js process.env.KEY}}}}
+    - id: scope
+      config:
+        - {{id: mine, name: dsh-reme-lite, config: {{captureEnabled: true}}}}
+- {{id: mine, disabled: true, config: {CONFIG}}} # off
+""",
+    "profiles/desktop/cordis.patch.yml": f"- id: node-memory\r\n  config: {CONFIG}\r\n",
+}
+
+
+@pytest.mark.parametrize("file", MOUNTS)
+def test_the_plugins_mount_config_is_the_lowest_layer_and_outlasts_its_entry(home, file):
+    carried = {"root": "~/old", "capture": False, "dreamEnabled": True, "dreamCron": "0 3 * * *", "language": "auto"}
+    for text in (MOUNTS[file], "- {id: node-memory, disabled: true}", "[]"):
+        home.write(home.dsh / file, text)
+        assert {key: value(home, key) for key in carried} == carried
+    home.write(home.path / "old/metadata/settings.json", json.dumps({"dreamCron": "0 4 * * *"}))
+    home.report("config", "set", "capture", "on")
+    assert [value(home, key) for key in ("capture", "dreamCron", "dreamTimeZone")] == [True, "0 4 * * *", "UTC"]
+
+
+def test_a_mount_config_that_cannot_be_read_is_named(home):
+    home.write(home.dsh / "cordis.patch.yml", "- {id: node-memory, config: {captureEnabled: false")
+    assert "not valid YAML" in home.report("config")["notices"][0]
+    assert "capture" in settings.load(os.environ).unreadable

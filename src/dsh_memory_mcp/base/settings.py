@@ -1,9 +1,10 @@
-"""Settings: their defaults, their checks, and the two files that hold them."""
+"""Settings: their defaults, their checks, and the files that hold them."""
 
 import json
 import locale
+import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from datetime import tzinfo
@@ -12,10 +13,12 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from dsh_memory_mcp.base import files, home
+from dsh_memory_mcp.base import files, home, plugin_mount
 from dsh_memory_mcp.base.errors import Failure, Invalid, Problem, choose
 
 Parser = Callable[[str, Any], Any]
+_Layer = tuple[str, Mapping[str, Any]]  # where values come from, and the values
+_UNREADABLE = object()
 
 DEFAULT_MODEL = "ibm-granite/granite-embedding-107m-multilingual"
 _DEEPSEEK_KEY = "DEEPSEEK_API_KEY"
@@ -74,6 +77,13 @@ def _folder(key: str, value: Any) -> str:
     return folder
 
 
+def _root(key: str, value: Any) -> str:
+    folder = _folder(key, value)
+    if folder and os.path.isfile(os.path.expanduser(folder)):  # noqa: PTH111, PTH113 (these never raise)
+        raise Invalid(f"{key} needs a folder, and {folder!r} is a file.")
+    return folder
+
+
 def _provider(key: str, value: Any) -> str:
     return choose(key, value or "none", ("deepseek-official", "openai-compatible", "none")).removesuffix("none")
 
@@ -126,7 +136,7 @@ def _setting(default: Any, parse: Parser) -> Any:
 class Settings:
     """The values in effect. A key such as `recallTopK` is the attribute `recall_top_k`."""
 
-    root: str = _setting("", _folder)
+    root: str = _setting("", _root)
     language: str = _setting("auto", _one_of("auto", "zh", "en"))
 
     exclude: tuple[str, ...] = _setting((), _list_of(_text))
@@ -173,7 +183,7 @@ class Settings:
 
     @property
     def workspace(self) -> Path:
-        return Path(self.root).expanduser() if self.root else home.dsh() / "memory"
+        return _workspace(self.root)
 
     @cached_property
     def zone(self) -> tzinfo:
@@ -217,6 +227,7 @@ class Settings:
 
 _FIELDS = {re.sub("_(.)", lambda m: m[1].upper(), each.name): each for each in fields(Settings) if each.metadata}
 KEYS = tuple(_FIELDS)
+_PRIVATE_KEYS = tuple(key for key in KEYS if key not in _WORKSPACE_KEYS)
 
 
 def own_file() -> Path:
@@ -229,34 +240,37 @@ def variable(key: str) -> str:
 
 
 def load(environ: Mapping[str, str]) -> Settings:
-    """Defaults, then the files, then the environment. A bad value is reported and has no effect."""
+    """The environment, else the files, else what dsh-reme-lite was given. A bad value is reported and has no effect."""
     values: dict[str, Any] = {}
     problems: list[Problem] = []
     unreadable: set[str] = set()
 
-    def take(source: str, key: str, value: Any) -> None:
+    def opened(path: Path, read: Callable[[Path], files.Json], keys: Iterable[str]) -> _Layer:
         try:
-            values[_FIELDS[key].name] = _parse(key, value)
-        except Invalid as error:
-            problems.append(Problem(source, 1, f"setting ignored: {error}"))
-            unreadable.add(key)
-
-    def take_file(path: Path, keys: tuple[str, ...]) -> None:
-        try:
-            stored = _parse_file(files.read(path))
+            return str(path), read(path)
         except Failure as error:
             problems.append(Problem(str(path), 1, f"settings ignored: {error}"))
-            unreadable.update(keys)
-            stored = {}
-        for key in keys:
-            if override := environ.get(variable(key), "").strip():
-                unreadable.discard(key)
-                take(variable(key), key, override)
-            elif stored.get(key) is not None:
-                take(str(path), key, stored[key])
+            return str(path), dict.fromkeys(keys, _UNREADABLE)
 
-    take_file(own_file(), tuple(key for key in KEYS if key not in _WORKSPACE_KEYS))
-    take_file(_workspace_file(Settings(**values)), _WORKSPACE_KEYS)
+    def take(key: str, *layers: _Layer) -> None:
+        for source, given in ((variable(key), {key: environ.get(variable(key), "").strip() or None}), *layers):
+            if given.get(key) is _UNREADABLE:
+                unreadable.add(key)
+            elif given.get(key) is not None:
+                try:
+                    values[_FIELDS[key].name] = _parse(key, given[key])
+                    return
+                except Invalid as error:
+                    problems.append(Problem(source, 1, f"setting ignored: {error}"))
+                    unreadable.add(key)
+
+    own = opened(own_file(), _read_file, _PRIVATE_KEYS)
+    mount = opened(plugin_mount.file(), lambda _: plugin_mount.settings(), plugin_mount.KEYS.values())
+    for key in _PRIVATE_KEYS:
+        take(key, own, mount)
+    shared = opened(_workspace_file(values.get("root", "")), _read_file, _WORKSPACE_KEYS)
+    for key in _WORKSPACE_KEYS:
+        take(key, shared, own, mount)
     if values.get("provider") == "openai-compatible" and "model" in values:
         values.setdefault("review_model", values["model"])  # another server has no model of DeepSeek's name
     return Settings(**values, problems=tuple(problems), unreadable=frozenset(unreadable), environ=environ)
@@ -266,8 +280,11 @@ def store(changes: dict[str, Any], environ: Mapping[str, str]) -> Settings:
     """Check every value, then save them all. Returns the settings now in effect."""
     spelled = {choose("The setting", key, KEYS): value for key, value in changes.items()}
     checked = {key: _parse(key, value) for key, value in spelled.items()}
-    _update(own_file(), {key: value for key, value in checked.items() if key not in _WORKSPACE_KEYS})
-    _update(_workspace_file(load(environ)), {key: value for key, value in checked.items() if key in _WORKSPACE_KEYS})
+    shared = {key: value for key, value in checked.items() if key in _WORKSPACE_KEYS}
+    # Our own file has a copy of the workspace's keys, so that they outlast a change of root.
+    left_behind = files.read_object(_workspace_file(load(environ).root)) if "root" in checked else {}
+    _update(own_file(), {key: left_behind[key] for key in _WORKSPACE_KEYS if key in left_behind} | checked)
+    _update(_workspace_file(load(environ).root), shared)
     return load(environ)
 
 
@@ -286,8 +303,16 @@ def _parse_file(data: bytes | None) -> files.Json:
     return files.parse_object(data) if data and data.strip() else {}
 
 
-def _workspace_file(settings: Settings) -> Path:
-    return settings.workspace / "metadata" / "settings.json"
+def _read_file(path: Path) -> files.Json:
+    return _parse_file(files.read(path))
+
+
+def _workspace(root: str) -> Path:
+    return Path(root).expanduser() if root else home.dsh() / "memory"
+
+
+def _workspace_file(root: str) -> Path:
+    return _workspace(root) / "metadata" / "settings.json"
 
 
 def _update(path: Path, changes: files.Json) -> None:
