@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import FACT_FILE, SAMPLES, fact
+from tests.support import FACT_FILE, SAMPLES, Home, fact, git
 
 (PACK,) = (SAMPLES / "facts" / "export-pack").iterdir()
 
@@ -112,3 +112,73 @@ def test_a_rule_and_a_lesson_with_one_text_both_survive_a_pack(home, agent, tmp_
         path.unlink()
     home.report("collections", "import", *(tmp_path / "packs").iterdir())
     assert sorted(entry["type"] for entry in agent.call("memory-find")["entries"]) == ["lessons", "rules"]
+
+
+def layers(agent, **options):
+    return {each["entry"]: each["layer"] for each in agent.call("memory-find", **options)["entries"]}
+
+
+def unlayered(entry):
+    return {key: value for key, value in fact(entry).items() if key != "layer"}
+
+
+@pytest.fixture
+def old_machine(home, monkeypatch):
+    """Another home, with a fact in each layer and in each folder of its shop. Calling it exports them all."""
+    old = Home(home.path.parent / "old")
+    for place in (".dsh/lmemory", ".agents/lmemory", ".dsh/memory"):
+        old.write_rows(old.project / place / FACT_FILE, [unlayered(f"In {place}")])
+    old.write_facts(unlayered("Mine"))
+    old.write_rows(old.facts / "global" / FACT_FILE, [unlayered("Everyone weighs tea in grams.")])
+
+    def export():
+        with monkeypatch.context() as there:
+            for variable in ("HOME", "USERPROFILE"):
+                there.setenv(variable, str(old.path))
+            there.chdir(old.project)
+            old.report("query", "anything")
+            there.chdir(old.path)
+            return old.report("collections", "export")
+
+    old.export = export
+    return old
+
+
+ALL = {"Mine": "user", "Everyone weighs tea in grams.": "global"} | {
+    f"In {place}": "project" for place in (".dsh/lmemory", ".agents/lmemory", ".dsh/memory")
+}
+
+
+@pytest.mark.parametrize("says_layers", [True, False])
+def test_a_mapped_home_maps_its_projects_and_every_fact_keeps_its_layer(home, agent, old_machine, says_layers):
+    pack = Path(old_machine.export()["path"])
+    if not says_layers:
+        manifest = json.loads((pack / "manifest.json").read_bytes())
+        manifest["roots"] = [{key: root[key] for key in ("root", "entries", "files")} for root in manifest["roots"]]
+        home.write(pack / "manifest.json", json.dumps(manifest))
+    shutil.move(old_machine.project, old_machine.path / "gone")
+    unmapped = home.cli("collections", "import", pack)
+    assert unmapped.exit_code == 1 and unmapped.stderr.count("left out (facts: 1)") == 3
+    assert set(layers(agent).values()) == {"user", "global"}
+    home.report("collections", "import", pack, "--map", f"{old_machine.path}={home.path}")
+    assert layers(agent) == ALL
+
+
+def test_a_project_is_found_again_by_its_remote_and_not_by_its_path(home, agent, old_machine):
+    git(old_machine.project, "remote", "add", "origin", "git@example.invalid:acme/shop.git")
+    pack = old_machine.export()["path"]
+    git(old_machine.project, "remote", "set-url", "origin", "git@example.invalid:other/shop.git")
+    assert home.cli("collections", "import", pack).exit_code == 1
+    git(home.project, "remote", "add", "origin", "https://example.invalid/acme/shop")
+    home.report("collections", "import", pack)
+    assert layers(agent) == ALL
+
+
+def test_what_an_export_leaves_out_is_counted_and_named(home, agent, connect):
+    gone = home.add_project("gone")
+    connect(project=gone).remember("Lost with its folder.", layer="project")
+    shutil.rmtree(gone / ".dsh")
+    agent.remember("Kept.")
+    (odd := home.facts / FACT_FILE).mkdir()
+    done = home.cli("collections", "export")
+    assert "left out: 2" in done.stdout and str(odd) in done.stderr and str(gone) in done.stderr

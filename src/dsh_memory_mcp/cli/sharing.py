@@ -174,12 +174,15 @@ def forget_collection(memory: Memory, path: str) -> Report:
 def export_collections(memory: Memory, roots: tuple[str, ...], out: Path | None) -> Report:
     """Copy the collections named, or all, into a pack."""
     pack = collections.export(memory, out, roots)
-    return Report(asdict(pack), f"Exported to {pack.path} (facts: {pack.entries}; folders: {len(pack.roots)}).")
+    counts = f"facts: {pack.entries}; folders: {len(pack.roots)}; files or folders left out: {len(pack.left_out)}"
+    return Report(asdict(pack), f"Exported to {pack.path} ({counts}).")
 
 
 @collections_group.command("import")
 @click.argument("pack", type=_PATH)
-@click.option("--map", "moves", multiple=True, metavar="OLD=NEW", help="Where a project lies now. Repeatable.")
+@click.option(
+    "--map", "moves", multiple=True, metavar="OLD=NEW", help="A project's or a parent's new path. Repeatable."
+)
 @_dry_run
 @reports
 def import_collections(memory: Memory, pack: Path, moves: tuple[str, ...], dry_run: bool) -> Report:

@@ -1,16 +1,18 @@
 """The two export formats of dsh-memory: the global export, and the pack of whole folders."""
 
 import io
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import tzinfo
 from itertools import count
 from pathlib import Path
 
-from dsh_memory_mcp.base import clock, files
-from dsh_memory_mcp.base.errors import Conflict, Invalid, NotFound, Problem
+from dsh_memory_mcp.base import clock, files, projects
+from dsh_memory_mcp.base.errors import Conflict, Failure, Invalid, NotFound, Problem
 from dsh_memory_mcp.facts import file
 from dsh_memory_mcp.facts.folders import SUFFIX, Folder
-from dsh_memory_mcp.facts.record import Fact
+from dsh_memory_mcp.facts.record import LAYERS, Fact
 
 FORMAT_VERSION = 1
 GLOBAL_NAME = "dsh-memory-global-export.json"
@@ -18,6 +20,8 @@ MAX_BYTES = 1024 * 1024  # of a global export or a document that is read in
 _GLOBAL_KIND = "dsh-memory-global-export"
 _SOURCE = "dsh-memory"
 _MANIFEST = "manifest.json"
+_STATED_LAYER = re.compile(rb'"layer"\s*:\s*"\s*(project|user|global)', re.IGNORECASE)
+_IN_A_HOME = re.compile(r"(?:/root|/home/[^/]+|(?:\w:)?/Users/[^/]+)/\.(?:dsh|agents)/l?memory")
 
 
 @dataclass(frozen=True)
@@ -25,13 +29,21 @@ class Pack:
     path: Path
     entries: int
     roots: list[str]
+    left_out: list[dict[str, str]]  # each with its path and the reason
 
 
 @dataclass(frozen=True)
 class PackedRoot:
-    root: str  # where it lay, perhaps on another system
-    facts: list[Fact]  # each with the layer that its row states
+    root: str  # where it lay, with `/`, perhaps on another system
+    layer: str | None  # None where an older pack does not say, and its rows do not tell
+    project_id: str | None
+    facts: list[Fact]
     problems: list[Problem]
+
+    @property
+    def base(self) -> str:
+        """The project or the home folder that it lay in."""
+        return self.root.rsplit("/", 3 if self.layer == "global" else 2)[0]
 
 
 def default_folder() -> Path:
@@ -68,16 +80,19 @@ def global_rows(data: bytes) -> list[object]:
     return rows
 
 
-def write_pack(sources: list[Folder], out: Path, zone: tzinfo) -> Pack:
-    """Copy the folders' files as they are. The manifest comes last, so a pack that has one is whole."""
+def write_pack(sources: dict[Folder, str | None], out: Path, zone: tzinfo, left_out: list[dict[str, str]]) -> Pack:
+    """Copy the files of folders, each given with its project's id. A pack that has its manifest is whole."""
     with files.write_lock():
         names = (f"dsh-memory-{clock.local(clock.now() + 1000 * later, zone):%Y%m%d-%H%M%S}" for later in count())
         pack = next(out / name for name in names if not (out / name).exists())
-        roots = [_copy(folder, pack / "roots" / f"{number:02}") for number, folder in enumerate(sources)]
+        roots: list[files.Json] = [
+            _copy(folder, pack / "roots" / f"{number:02}", left_out) | ({"projectId": mark} if mark else {})
+            for number, (folder, mark) in enumerate(sources.items())
+        ]
         total = sum(root["entries"] for root in roots)
         head = {"formatVersion": FORMAT_VERSION, "source": _SOURCE, "exportedAt": clock.now()}
         files.replace(pack / _MANIFEST, files.json_file(head | {"totalEntries": total, "roots": roots}))
-    return Pack(pack, total, [root["root"] for root in roots])
+    return Pack(pack, total, [root["root"] for root in roots], left_out)
 
 
 def read_pack(path: Path, zone: tzinfo) -> list[PackedRoot]:
@@ -88,18 +103,28 @@ def read_pack(path: Path, zone: tzinfo) -> list[PackedRoot]:
     roots = manifest.get("roots")
     if manifest.get("formatVersion") != FORMAT_VERSION or not isinstance(roots, list) or not all(map(_is_root, roots)):
         raise Invalid(f"{pack / _MANIFEST} is damaged or of another version; nothing was imported. Export again.")
-    return [_read_root(pack, pack / "roots" / f"{number:02}", root, zone) for number, root in enumerate(roots)]
+    found = [_read_root(pack, pack / "roots" / f"{number:02}", root, zone) for number, root in enumerate(roots)]
+    homes = {root.base for root in found if root.layer in ("user", "global")}
+    return [replace(root, layer="user") if root.layer is None and root.base in homes else root for root in found]
 
 
-def _copy(folder: Folder, target: Path) -> files.Json:
+def _copy(folder: Folder, target: Path, left_out: list[dict[str, str]]) -> files.Json:
     names, entries = [], 0
-    for path in folder.fact_files():
-        for each in (path, path.with_suffix(".md")):
-            if not each.is_symlink() and (data := files.read(each)) is not None:
+    for path in (Path(entry.path) for entry in folder.entries()):
+        try:
+            if path.is_symlink() or not path.is_file():
+                raise Invalid("It is a symlink or a folder.")
+            table = path.with_suffix(".md")
+            copies = {path: files.read(path) or b"", table: None if table.is_symlink() else files.read(table)}
+        except Failure as error:
+            left_out.append({"path": str(path), "reason": str(error)})
+            continue
+        for each, data in copies.items():
+            if data is not None:
                 files.replace(target / each.name, data)
                 names.append(each.name)
                 entries += sum(bool(line.strip()) for line in data.split(b"\n")) if each == path else 0
-    return {"root": str(folder.path), "entries": entries, "files": sorted(names)}
+    return {"root": str(folder.path), "entries": entries, "files": sorted(names), "layer": folder.layer}
 
 
 def _is_root(root: object) -> bool:
@@ -113,16 +138,34 @@ def _is_root(root: object) -> bool:
 
 
 def _read_root(pack: Path, folder: Path, root: files.Json, zone: tzinfo) -> PackedRoot:
+    origin = root["root"].replace("\\", "/").rstrip("/")
+    contents = {
+        path: files.read(path)
+        for path in (files.confine(pack, folder / name) for name in root["files"] if name.endswith(SUFFIX))
+    }
+    layer = root["layer"] if root.get("layer") in LAYERS else _likely_layer(origin, filter(None, contents.values()))
     facts, problems = [], []
-    origin = Path(root["root"].replace("\\", "/"))
-    for path in (files.confine(pack, folder / name) for name in root["files"] if name.endswith(SUFFIX)):
-        if (data := files.read(path)) is None:
+    for path, data in contents.items():
+        if data is None:
             problems.append(Problem(str(path), 1, "file skipped: the manifest lists it, but it is missing"))
-        # Read as a user folder's, where `global` counts; then let a row that says `project` say so.
-        for number, line in enumerate(file.parse(Folder(origin, "user"), path, io.BytesIO(data or b""), zone), 1):
+        lines = file.parse(Folder(Path(origin), layer or "project"), path, io.BytesIO(data or b""), zone)
+        for number, line in enumerate(lines, 1):
             if line.fact:
-                stated = str(files.parse_object(line.raw).get("layer")).strip().lower()
-                facts.append(replace(line.fact, layer="project") if stated == "project" else line.fact)
+                facts.append(line.fact)
             elif line.problem:
                 problems.append(Problem(str(path), number, line.problem))
-    return PackedRoot(root["root"], facts, problems)
+    mark = root.get("projectId")
+    project_id = mark if isinstance(mark, str) and projects.is_id(mark) else None
+    return PackedRoot(origin, layer=layer, project_id=project_id, facts=facts, problems=problems)
+
+
+def _likely_layer(origin: str, contents: Iterable[bytes]) -> str | None:
+    """Older packs do not say whose a folder was. Its place or its rows may."""
+    if origin.endswith("memory/global"):
+        return "global"
+    stated = {layer.lower() for data in contents for layer in _STATED_LAYER.findall(data)}
+    if _IN_A_HOME.fullmatch(origin):
+        return "user"
+    if b"project" in stated:
+        return "project"
+    return "user" if stated or Path(origin).parent.name not in (".dsh", ".agents") else None

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dsh_memory_mcp.base import files, projects
+from dsh_memory_mcp.base import files, git, projects
 from dsh_memory_mcp.base.errors import Failure, Invalid, NotFound
 from dsh_memory_mcp.base.projects import Project
 from dsh_memory_mcp.facts import derived, exports, file, folders, registry
@@ -69,11 +69,22 @@ def forget(memory: Memory, path: str) -> list[str]:
 
 def export(memory: Memory, out: Path | None = None, roots: Sequence[str] = ()) -> Pack:
     """Copy the chosen folders, by default all, into a new pack under `out`."""
-    known = _known(memory)
-    chosen = folders.distinct([folder for root in roots for folder in _named(known, root)]) or known
-    if not (filled := [folder for folder in chosen if _fact_files(memory, folder)]):
+    known = _all_known(memory)
+    sources, left_out = {}, []
+    for folder in folders.distinct([folder for root in roots for folder in _named(known, root)]) or known:
+        try:
+            if folder.entries():
+                sources[folder] = _project_id(folder)
+            elif folder in registry.registered() and not folder.path.exists():
+                left_out.append({"path": str(folder.path), "reason": "It is registered, but no longer on disk."})
+        except Failure as error:
+            left_out.append({"path": str(folder.path), "reason": str(error)})
+    if not sources:
         raise NotFound("None of these folders holds facts; nothing was exported. See `lmemory collections list`.")
-    return exports.write_pack(filled, out or exports.default_folder(), memory.zone)
+    pack = exports.write_pack(sources, out or exports.default_folder(), memory.zone, left_out)
+    for each in pack.left_out:
+        memory.notify(f"{each['path']} was left out. {each['reason']}")
+    return pack
 
 
 def import_pack(
@@ -84,10 +95,10 @@ def import_pack(
     dry_run: bool = False,
     progress: Progress | None = None,
 ) -> list[Unpacked]:
-    """Add a pack's facts to their layers. `moved` says where a project lies now: old path to new path, or to "user"."""
+    """Add a pack's facts to their layers. `moved` gives the new path of a project or a parent, or "user"."""
     roots = exports.read_pack(pack, memory.zone)
     places = {_slashed(old): new for old, new in (moved or {}).items()}
-    if unknown := places.keys() - {name for root in roots for name in _names(root)}:
+    if unknown := [old for old in places if not any(_is_under(root.root, old) for root in roots)]:
         listed = ", ".join(root.root for root in roots)
         raise NotFound(f"The pack has no folder {min(unknown)}; nothing was imported. It has: {listed}.")
     targets = [_target(memory, root, places) for root in roots]  # all are checked before the first write
@@ -97,6 +108,19 @@ def import_pack(
 def _known(memory: Memory) -> list[Folder]:
     in_use = [folder for folder in memory.fact_folders() if _fact_files(memory, folder)]
     return folders.distinct(in_use + registry.registered())
+
+
+def _all_known(memory: Memory) -> list[Folder]:
+    """Also the folders that a known project reads, but that nothing was ever written to from here."""
+    registered = memory.fact_folders(all_projects=True)
+    checkouts = [checkout for project in projects.on_this_machine() for checkout in project.checkouts]
+    checkouts += [folder.project for folder in registered if folder.project and folder.path.parent.name in _PARENTS]
+    return folders.distinct(registered + [folder for checkout in checkouts for folder in folders.inside(checkout)])
+
+
+def _project_id(folder: Folder) -> str | None:
+    project = projects.at(folder.project) if folder.project else None
+    return project.id if project and folder.project in project.checkouts and projects.is_id(project.id) else None
 
 
 def _fact_files(memory: Memory, folder: Folder) -> list[Path] | None:
@@ -157,29 +181,36 @@ def _slashed(path: str) -> str:
     return path.replace("\\", "/").rstrip("/")
 
 
-def _names(root: PackedRoot) -> tuple[str, str]:
-    """The folder's path, and that of the project that it would belong to."""
-    return _slashed(root.root), _slashed(root.root).rsplit("/", 2)[0]
+def _is_under(path: str, parent: str) -> bool:
+    return f"{path}/".startswith(f"{parent}/")
 
 
 def _target(memory: Memory, root: PackedRoot, places: dict[str, str]) -> Project | str | None:
     """A project, "user", or None for a project that is not on this machine."""
-    if new := next((places[name] for name in _names(root) if name in places), None):
-        return "user" if new == "user" else projects.at(new)
-    if os.path.realpath(root.root) in {os.path.realpath(folder.path) for folder in folders.visible(None)}:
+    is_users = root.layer in ("user", "global")
+    if new := places.get(root.root) or (None if is_users else places.get(root.base)):
+        return (None if new == "user" else projects.at(new)) or "user"  # the home folder is no project
+    own = {os.path.realpath(folder.path) for folder in folders.visible(None)}
+    if is_users or (root.layer is None and os.path.realpath(root.root) in own):
         return "user"
+    parents = [old for old, new in places.items() if new != "user" and _is_under(root.base, old)]
+    parent = max(parents, key=len, default=None)
+    if parent is not None and (project := _project_in(Path(places[parent] + root.base[len(parent) :]), root)):
+        return project
+    clones = [project for project in [memory.project, *projects.on_this_machine()] if project]
+    if same := [project for project in clones if root.project_id in project.marks]:
+        return max(same, key=lambda project: project.root == Path(root.base))
+    old, known = Path(root.base), {folder.project for folder in memory.fact_folders(all_projects=True)}
+    return _project_in(old, root) if old.is_absolute() and (old in known or git.is_repository(old)) else None
+
+
+def _project_in(folder: Path, root: PackedRoot) -> Project | None:
+    """The project whose top this folder is, unless it is known to be another one."""
     with suppress(Invalid):
-        old = Path(_names(root)[1])
-        known = {folder.project for folder in memory.fact_folders(all_projects=True)}
-        if (
-            old.is_absolute()
-            and (old in known or (old / ".git").exists())
-            and (project := projects.at(old))
-            and project.folder == old.resolve()
-        ):
-            return project
-    # A pack does not say which folders were projects, but their rows do.
-    return None if any(fact.layer == "project" for fact in root.facts) else "user"
+        if (project := projects.at(folder)) and project.folder == folder.expanduser().resolve():
+            by_remote = all(mark.startswith("git:") for mark in (project.id, root.project_id or ""))
+            return None if by_remote and root.project_id not in project.marks else project
+    return None
 
 
 def _unpack(
@@ -188,14 +219,17 @@ def _unpack(
     memory.report(root.problems)
     result = Imported()
     if target is None:
-        memory.notify(f"{root.root} was left out: its project is not here. Add --map {_names(root)[1]}=NEW_PATH.")
+        memory.notify(
+            f"{root.root} was left out (facts: {len(root.facts)}): its project is not here. "
+            f"Add --map {root.base}=NEW_PATH, or --map {root.base}=user."
+        )
         return Unpacked(root.root, None, result)
     project = target if isinstance(target, Project) else None
     incoming = [
         replace(fact, layer="project" if project else "global" if fact.layer == "global" else "user")
         for fact in root.facts
     ]
-    global_layer.adopt(replace(memory, project=project), incoming, result, dry_run=dry_run, progress=progress)
+    global_layer.adopt(memory.within(project), incoming, result, dry_run=dry_run, progress=progress)
     all_global = {fact.layer for fact in incoming} == {"global"}
     return Unpacked(root.root, "global" if all_global else str(project.root if project else target), result)
 

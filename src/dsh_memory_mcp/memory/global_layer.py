@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from dsh_memory_mcp.base import clock, files
+from dsh_memory_mcp.base import clock, erased, files, masking
 from dsh_memory_mcp.base.errors import Invalid, NotFound
 from dsh_memory_mcp.facts import exports, record
 from dsh_memory_mcp.facts.record import Fact
@@ -89,12 +89,17 @@ def adopt(
     memory: Memory, incoming: list[Fact], result: Imported, *, dry_run: bool = False, progress: Progress | None = None
 ) -> None:
     """Store facts of any layer from elsewhere under their own ids. A taken id or a repeated text is a duplicate."""
-    admitted = []
+    admitted, erasures = [], erased.Erasures.load()
     for done, fact in enumerate(incoming):
         if progress:
             progress("facts", done, len(incoming))
+        marks = memory.marks if fact.layer == "project" else frozenset()
+        if any(erasures.has_fact(text, fact.at, marks, fact.id) for text in {fact.entry, masking.mask(fact.entry)[0]}):
+            result.skipped.append({"entry": erased.BLANK, "reason": f"{fact.id} was erased here, and stays erased."})
+            continue
         try:
-            admitted.append(gated(memory, fact) if fact.layer == "global" else facts.masked(memory, fact))
+            dated = replace(fact, created_at=fact.created_at or clock.now())
+            admitted.append(gated(memory, dated) if fact.layer == "global" else facts.masked(memory, dated))
         except Invalid as error:
             result.skipped.append({"entry": fact.entry[:MAX_ENTRY], "reason": str(error)})
     with files.write_lock():
@@ -104,6 +109,8 @@ def adopt(
             if taken.isdisjoint(_identities(fact)):
                 new.append(fact)
                 taken.update(_identities(fact))
+            elif facts.repeats_of(fact) not in taken:
+                memory.notify(f"{fact.id} is here with other text, which stays. Left out: {fact.entry[:MAX_ENTRY]!r}")
         if not dry_run:
             facts.add_all(memory, new)
     result.imported += len(new)
@@ -117,7 +124,7 @@ def _identities(fact: Fact) -> tuple[object, ...]:
 def _from_row(memory: Memory, row: object) -> Fact:
     if not isinstance(row, dict):
         raise Invalid("It is not a JSON object.")
-    fact = record.from_row(row, memory.zone, default_id=record.new_id(), default_time=clock.now(), default_layer="user")
+    fact = record.from_row(row, memory.zone, default_id=record.new_id(), default_time=0, default_layer="user")
     if fact.layer != "global":
         raise Invalid(f"Its layer is {fact.layer}, not global.")
     return fact
