@@ -98,7 +98,7 @@ def test_forget_names_every_other_file_that_holds_the_text(home, agent):
     home.write("digest/latin.md", b"\xe9 " + TEXT.encode())
     home.write("digest/b.md", TEXT)
     agent.call("memory_write", path="digest/b.md", content="x", version=agent.call("memory_read", path="b")["version"])
-    home.write_rows("session/dialog/s.jsonl", [turn(TEXT)])
+    home.write("session/dialog/s.jsonl", jsonl([turn(TEXT)])[:-3])
     broken = home.write(home.facts / FACT_FILE, jsonl([fact(TEXT)])[:-3])
     copy = home.write_rows(home.facts / "2026-08-14.lessons.remember (1).jsonl", [fact(TEXT)])
 

@@ -67,7 +67,9 @@ def test_cues_are_the_last_key_and_survive_with_unknown_keys(home, agent):
 
     agent.call("memory-update", id=row["id"], entry="new", cues="later; 以后")
 
-    assert path.read_bytes().decode() == jsonl([row | {"entry": "new", "cues": "later; 以后"}]) + untouched
+    updated = {"entry": "new", "updatedAt": json.loads(path.read_bytes().splitlines()[0])["updatedAt"]}
+    changed = fact("old") | updated | {"origin": row["origin"], "cues": "later; 以后"}
+    assert path.read_bytes().decode() == jsonl([changed]) + untouched
 
 
 def test_an_emptied_file_stays_with_a_bare_table_and_catalog(home, agent):

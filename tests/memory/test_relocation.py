@@ -58,30 +58,26 @@ def test_a_projects_fact_restores_only_into_the_open_project(home, agent, monkey
     if old_stays:
         assert "--project" in home.cli("restore", fact_id).stderr
         home.report("relocate", home.project, ".")
-    assert ("notices" in home.report("restore", fact_id)) != old_stays
+    home.report("restore", fact_id)
 
     assert home.report("query", "quokka")["entries"][0]["file"].startswith(str(new / "shop"))
     assert home.snapshot() == before
 
 
-def test_the_doctor_names_a_lost_project_and_relocating_brings_its_memory_back(home, agent, monkeypatch):
+def test_a_project_restored_from_a_backup_has_its_memory_and_history(home, agent, monkeypatch):
     agent.call("memory_capture", user="The quokka bites.")
     written = {"path": "digest/a.md", "project": str(home.project)}
     version = agent.call("memory_write", content="quokka care", **written)["version"]
     agent.call("memory_write", content="quokka food", version=version, **written)
     restore_backup(home, monkeypatch, old_stays=False)
-    assert home.report("search", "quokka")["hits"] == []
-    (finding,) = home.report("doctor")["findings"]
-    assert f'lmemory relocate "{home.project}"' in finding["remedy"]
 
-    home.report("relocate", home.project, ".")
     home.report("restore", home.report("history", "digest/a.md")["versions"][-1]["id"])
 
     assert {hit["text"] for hit in home.report("search", "quokka")["hits"]} == {"The quokka bites.", "quokka care"}
     assert home.report("doctor")["findings"] == []
 
 
-def test_relocating_changes_no_byte_but_the_marks(home):
+def test_relocating_changes_no_file_so_another_machine_reads_them_as_before(home):
     old = "C:\\work\\shop"
 
     def contents(project):
@@ -94,7 +90,10 @@ def test_relocating_changes_no_byte_but_the_marks(home):
     done = home.report("relocate", old, home.project)
 
     assert (done["notes"], done["turns"]) == (1, 1)
-    assert [path.read_bytes() for path in paths] == contents(str(home.project))
+    assert [path.read_bytes() for path in paths] == contents(old)
+    assert len(home.report("search", "shop")["hits"]) == 2
+    home.report("relocate", old, home.project, "--undo")
+    assert home.report("search", "shop")["hits"] == []
 
 
 @pytest.mark.parametrize("paths", [("/unknown", "."), ("/old", "missing"), ("/old", "~"), (".", ".")])

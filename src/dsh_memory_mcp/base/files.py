@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import secrets
 import shutil
 import sys
@@ -88,6 +89,12 @@ def digest(value: object, length: int = 16) -> str:
 def printable(text: str) -> str:
     """Without the half emoji that JavaScript leaves when it cuts a string."""
     return text.encode(errors="replace").decode()
+
+
+def may_hold(data: bytes, text: str) -> bool:
+    """A quick look before parsing: False only if JSON in these bytes cannot hold the text's words, in any case."""
+    word = max(re.findall(r"[a-z0-9]+", text.lower()) or re.findall(r"[\u3400-\u9fff]", text), key=len, default="")
+    return word.encode() in data.lower() or b"\\u" in data
 
 
 def confine(root: Path, path: Path) -> Path:

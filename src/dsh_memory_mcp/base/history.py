@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
@@ -9,6 +10,7 @@ from typing import Literal
 from dsh_memory_mcp.base import clock, files, home
 
 FORMAT_VERSION = 1
+_FOLLOWING = 16
 _ID = re.compile(r"v-([0-9a-f]{10})-[0-9]{1,9}")
 _FIELD_TYPES: dict[str, type | tuple[type, ...]] = {
     **dict.fromkeys(("id", "client", "action", "kind", "subject", "file"), str),
@@ -29,19 +31,41 @@ class Version:
     subject: str  # a fact's id, or a note's path in the workspace
     file: str
     text: str | None  # a fact's JSONL line or a note's whole text; None where there was none
+    project: str | None = None  # the mark of a project's fact
+    following: tuple[str, ...] = ()  # digests of some lines that took a note's place, by which it is known if renamed
 
 
 def folder() -> Path:
     return home.private() / "history"
 
 
-def keep(kind: Literal["fact", "note"], subject: str, file: Path, data: bytes | None, action: str, client: str) -> None:
+def keep(
+    kind: Literal["fact", "note"],
+    subject: str,
+    file: Path,
+    data: bytes | None,
+    *,
+    action: str,
+    client: str,
+    project: str | None = None,
+    following: Iterable[str] = (),
+) -> None:
     """Call before the change, so that no crash can lose the earlier version."""
-    shelf = _shelf(subject)
     with files.write_lock():
         number = 1 + max((_number(path.stem) for path in paths(subject)), default=0)
-        text = None if data is None else data.decode()
-        save(Version(f"v-{shelf.name}-{number}", clock.now(), client, action, kind, subject, str(file), text))
+        version = Version(
+            id=f"v-{_shelf(subject).name}-{number}",
+            at=clock.now(),
+            client=client,
+            action=action,
+            kind=kind,
+            subject=subject,
+            file=str(file),
+            text=None if data is None else data.decode(),
+            project=project,
+            following=tuple(sorted(following)[:_FOLLOWING]),
+        )
+        save(version)
 
 
 def save(version: Version) -> None:
@@ -73,16 +97,15 @@ def read(path: Path) -> Version | None:
     anchor, _, rest = str(stored.get("place")).partition("/")
     if (base := _anchors(stored["kind"]).get(anchor)) and ".." not in rest.split("/"):
         stored["file"] = str(base.joinpath(*rest.split("/")))
-    version = Version(**{name: stored[name] for name in _FIELD_TYPES})
+    required = {name: stored[name] for name in _FIELD_TYPES}
+    version = Version(**required, project=stored.get("project"), following=tuple(stored.get("following") or ()))
     return version if version.kind in ("fact", "note") and _path(version) == path else None
 
 
-def erase(version: Version) -> None:
-    shelf = _shelf(version.subject)
+def erase(doomed: Iterable[Version]) -> None:
     with files.write_lock():
-        files.remove(_path(version))
-        if not paths(version.subject):
-            files.remove(shelf)
+        files.remove(*(gone := [_path(version) for version in doomed]))
+        files.remove(*(shelf for shelf in {path.parent for path in gone} if not any(shelf.glob("v-*.json"))))
 
 
 def _anchors(kind: str) -> dict[str, Path]:

@@ -17,7 +17,7 @@ from dsh_memory_mcp.base.errors import Invalid, StorageFailure
 from dsh_memory_mcp.base.git import Repository
 
 FORMAT_VERSION = 1
-_BY_REMOTE, _LOCAL = "git:", "local:"
+BY_REMOTE, _LOCAL = "git:", "local:"
 _SECOND = 1_000_000_000
 
 
@@ -132,7 +132,7 @@ class _Known:
             repository = Repository.of(source)
             clone = self.meet(repository, _root_of(repository, source), source)
             return clone.remote or clone.id
-        return _BY_REMOTE + address.removesuffix(".git")
+        return BY_REMOTE + address.removesuffix(".git")
 
 
 def at(folder: str | Path) -> Project | None:
@@ -175,6 +175,11 @@ def marked(mark: str) -> Project:
     return _of_clone(known, max(reversed(clones), key=_is_in_place)) if clones else project
 
 
+def marks_once_at(folder: str) -> set[str]:
+    """Those of every clone that has lain in a folder."""
+    return {clone.id for clone in _Known.read().clones if folder in clone.places}
+
+
 def on_this_machine() -> list[Project]:
     """One for each clone that has been opened, and still lies where it did."""
     known = _Known.read()
@@ -187,7 +192,7 @@ def lookalikes(project: Project, marks: Iterable[str]) -> list[str]:
     ours = [clone for clone in known.clones if clone.id in project.marks]
 
     def resembles(theirs: _Clone) -> bool:
-        if theirs.remote and project.id.startswith(_BY_REMOTE):
+        if theirs.remote and project.id.startswith(BY_REMOTE):
             return False
         copied = any(theirs.first_commit == clone.first_commit != "" for clone in ours)
         succeeded = theirs.path in project.places or Path(theirs.path).name == project.name
@@ -198,7 +203,7 @@ def lookalikes(project: Project, marks: Iterable[str]) -> list[str]:
             return True
         if owners := [clone for clone in known.clones if mark in clone.marks]:
             return any(map(resembles, owners))
-        certainly_other = os.path.isdir(mark) or (mark.startswith(_BY_REMOTE) and project.id.startswith(_BY_REMOTE))  # noqa: PTH112
+        certainly_other = os.path.isdir(mark) or (mark.startswith(BY_REMOTE) and project.id.startswith(BY_REMOTE))  # noqa: PTH112
         return name_of(mark).casefold() == project.name.casefold() and not certainly_other
 
     return [mark for mark in marks if mark not in project.marks and may_be_ours(mark)]
@@ -225,7 +230,7 @@ def mark_in(project: object, project_id: object) -> str | None:
 
 
 def is_id(mark: str) -> bool:
-    return mark.startswith((_BY_REMOTE, _LOCAL)) and mark.isprintable()
+    return mark.startswith((BY_REMOTE, _LOCAL)) and mark.isprintable()
 
 
 def is_path(mark: str) -> bool:

@@ -40,13 +40,13 @@ def restore(memory: Memory, name: str) -> Report:
 
 
 @click.command()
-@click.argument("path", required=False, metavar="[PATH|FACT_ID]")
+@click.argument("path", required=False, metavar="[PATH|DIALOG:LINE|FACT_ID]")
 @click.option("--fact", metavar="TEXT", help="Erase the facts with exactly this text.")
 @click.option("--project-dialog", is_flag=True, help="Erase all dialog of the project.")
 @click.option("--confirm", is_flag=True, help="Required: this cannot be undone.")
 @reports
 def erase(memory: Memory, path: str | None, fact: str | None, project_dialog: bool, confirm: bool) -> Report:
-    """Erase a note, a dialog or a fact for good, history included."""
+    """Erase a note, a dialog, one turn or a fact for good, history included."""
     if [bool(path), bool(fact), project_dialog].count(True) != 1:
         raise click.UsageError("Give one of: the PATH of a note or dialog file, a fact's id, --fact, --project-dialog.")
     if not confirm:
@@ -67,15 +67,17 @@ def erase(memory: Memory, path: str | None, fact: str | None, project_dialog: bo
 @click.command()
 @click.argument("old")
 @click.argument("new")
+@click.option("--undo", is_flag=True, help="Keep the two apart again.")
 @reports
-def relocate(memory: Memory, old: str, new: str) -> Report:
-    """Give a moved project its notes, dialog and history back.
+def relocate(memory: Memory, old: str, new: str, undo: bool) -> Report:
+    """Join two projects that were kept apart, with their notes, dialog and history.
 
-    OLD is the path that the project had, and NEW is its folder now.
+    OLD is the other one's path, or the id that a notice gave. NEW is the project's folder now.
     """
-    done = relocation.relocate(memory, old, new)
+    done = relocation.relocate(memory, old, new, undo=undo)
     what = f"{counted(done.notes, 'note')}, {counted(done.turns, 'turn')} and {counted(done.versions, 'version')}"
-    return Report(vars(done), f"Relocated {what} from {done.old} to {done.new}.", failed=bool(done.failed))
+    text = f"{done.old} is apart from {done.new} again." if undo else f"{done.new} now also has {what} of {done.old}."
+    return Report(vars(done), text, failed=bool(done.failed))
 
 
 @click.command("doctor")

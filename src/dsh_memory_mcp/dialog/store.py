@@ -1,71 +1,61 @@
-"""Reading, relocating and erasing dialog files."""
+"""Reading dialog files, and taking words out of them."""
 
 import io
-import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import tzinfo
 from pathlib import Path
 
-from dsh_memory_mcp.base import files, home
+from dsh_memory_mcp.base import files
 from dsh_memory_mcp.base.errors import Invalid
 from dsh_memory_mcp.dialog import turns
 from dsh_memory_mcp.dialog.turns import Turn
 
-_MARK = re.compile(rb'"project"\s*:\s*("(?:[^"\\]|\\.)*")')
+LineTest = Callable[[int, bytes], bool]  # takes a line's number and its bytes
+
+# What a row says of its turn, as opposed to what was said.
+_BOOKKEEPING = ("session_id", "role", "at", "created_at", "name", "project", "projectId", "id", "type")
 
 
-def read(root: Path, path: str, zone: tzinfo) -> Iterator[tuple[bytes, Turn | None]]:
+def read(root: Path, path: str, zone: tzinfo, only: LineTest | None = None) -> Iterator[tuple[bytes, Turn | None]]:
     """Each line of a file, streamed, with its turn if it holds one."""
     file = files.confine(root, root / path)
     with files.reporting("read", file), file.open("rb") as lines:
-        for raw in lines:
-            turn = None
-            with suppress(Invalid):  # the index reports bad lines
-                turn = turns.parse(raw, zone)
-            yield raw, turn
+        for number, raw in enumerate(lines, 1):
+            if only is None or only(number, raw):
+                yield raw, _turn_in(raw, zone)
 
 
-def relocate(root: Path, path: str, old: str, new: str) -> int:
-    """Mark one project's lines with another path. Returns how many."""
-    file = files.confine(root, root / path)
-    count = 0
+def reword(root: Path, path: str, zone: tzinfo, change: Callable[[Turn, str], str], only: LineTest) -> None:
+    """Pass every text of some turns through `change`. Each line keeps its number, and the others their bytes."""
 
-    def change(data: bytes | None) -> bytes:
-        nonlocal count
-        if data is None:
-            raise Invalid("It has just been deleted.")
-        lines = [(raw, _relocated(raw, old, new)) for raw in io.BytesIO(data)]
-        count = sum(before != after for before, after in lines)
-        return b"".join(after for _, after in lines)
+    def reworded(turn: Turn, value: object) -> object:
+        if isinstance(value, dict):
+            return {key: each if key in _BOOKKEEPING else reworded(turn, each) for key, each in value.items()}
+        if isinstance(value, list):
+            return [reworded(turn, each) for each in value]
+        return change(turn, value) if isinstance(value, str) else value
 
-    files.edit(file, change)
-    return count
-
-
-def _relocated(raw: bytes, old: str, new: str) -> bytes:
-    """Only the mark's own bytes change. A nested object may have a key of the same name, so each try is checked."""
-    with suppress(Invalid):
+    def line(number: int, raw: bytes) -> bytes:
+        if not (only(number, raw) and (turn := _turn_in(raw, zone))):
+            return raw
         row = files.parse_object(raw)
-        if home.absolute(row.get("project")) == old:
-            wanted, value = row | {"project": new}, files.json_line(new).rstrip()
-            tries = (raw[: match.start(1)] + value + raw[match.end(1) :] for match in _MARK.finditer(raw))
-            return next((line for line in tries if files.parse_object(line) == wanted), files.json_line(wanted))
-    return raw
+        return raw if (new := reworded(turn, row)) == row else files.json_line(new)
+
+    file = files.confine(root, root / path)
+    files.edit(file, lambda old: b"".join(line(*each) for each in enumerate(io.BytesIO(old or b""), 1)))
 
 
-def erase(root: Path, path: str, project: str | None, zone: tzinfo) -> None:
-    """Remove one project's turns from a file, or with no project the whole file."""
+def drop(root: Path, path: str, zone: tzinfo, is_doomed: Callable[[Turn], bool]) -> None:
+    """Remove some turns from a file, and the file if nothing else is left."""
     file = files.confine(root, root / path)
     with files.write_lock():
-        if project is None:
-            kept = b""
-        elif any(turn and turn.project == project for _, turn in read(root, path, zone)):
-            kept = b"".join(raw for raw, turn in read(root, path, zone) if not (turn and turn.project == project))
-        else:
-            return
-        if kept.strip():
-            files.replace(file, kept)
-        else:
-            files.remove(file)
-            files.sweep(file.parent)
+        if any(turn and is_doomed(turn) for _, turn in read(root, path, zone)):
+            kept = b"".join(raw for raw, turn in read(root, path, zone) if not (turn and is_doomed(turn)))
+            files.replace(file, kept) if kept.strip() else files.remove(file)
+
+
+def _turn_in(raw: bytes, zone: tzinfo) -> Turn | None:
+    with suppress(Invalid):  # the index reports bad lines
+        return turns.parse(raw, zone)
+    return None

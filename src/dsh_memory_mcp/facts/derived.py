@@ -2,7 +2,6 @@
 
 import re
 from datetime import tzinfo
-from functools import lru_cache
 from pathlib import Path
 
 from dsh_memory_mcp.base import clock, files
@@ -18,6 +17,7 @@ _TABLE_HEAD = (
 )
 _ESCAPED_PIPE = re.compile(r"(?<!\\)\\(?:\\\\)*+\|")
 _TIME_CELL = re.compile(r"\| \d{4}-\d\d-\d\d \d\d:\d\d:\d\d ")
+_LARGE_CATALOG = 64 * 1024
 _CATALOG_HEAD, _CATALOG_TAIL = b'{\n  "version": 1,\n  "entries": [\n', b"\n  ]\n}\n"
 
 
@@ -36,10 +36,18 @@ def write_table(path: Path, facts: list[Fact], zone: tzinfo) -> None:
 
 def write_catalog(folder: Folder, zone: tzinfo) -> None:
     with files.write_lock():
-        parts = [_catalog_part(folder, path, zone) for path in folder.fact_files()]
-        entries = b",\n".join(filter(None, parts))
-        catalog = _CATALOG_HEAD + entries + _CATALOG_TAIL if entries else _catalog([])
-        files.replace(folder.confined() / CATALOG, catalog, durable=False)
+        stored = ((path, file.facts_in(file.read(folder, path, zone))) for path in folder.fact_files())
+        entries = [_catalog_entry(path, fact) for path, facts in stored for fact in facts]
+        files.replace(folder.confined() / CATALOG, _catalog(entries), durable=False)
+
+
+def update_catalog(folder: Folder, path: Path, before: list[Fact], after: list[Fact], zone: tzinfo) -> None:
+    """Follow a change to one file. A large catalog is patched, so that a write does not read every fact."""
+    catalog = folder.confined() / CATALOG
+    with files.write_lock(), files.reporting("write", catalog):
+        is_large = catalog.is_file() and not catalog.is_symlink() and catalog.stat().st_size > _LARGE_CATALOG
+        if not (is_large and _patched(catalog, path, before, after)):
+            write_catalog(folder, zone)
 
 
 def table_is_behind(path: Path, facts: list[Fact], zone: tzinfo) -> bool:
@@ -83,36 +91,27 @@ def _table_row(fact: Fact, zone: tzinfo) -> str:
     return "| " + " | ".join(map(_cell, cells)) + " |\n"
 
 
-def _catalog_part(folder: Folder, path: Path, zone: tzinfo) -> bytes:
-    """One file's entries, kept between writes so that a write parses only the file that it changed."""
-    with files.reporting("read", path):
-        signature = files.signature(path.stat())
-    parts = _catalog_parts(folder)
-    if path not in parts or parts[path][0] != signature:
-        entries = [
-            {
-                "id": f.id,
-                "file": path.name,
-                "type": f.type,
-                "domain": f.domain,
-                "scope": f.scope,
-                "layer": f.layer,
-                "entry": f.entry,
-            }
-            for f in file.facts_in(file.read(folder, path, zone))
-        ]
-        parts[path] = signature, _catalog(entries)[len(_CATALOG_HEAD) : -len(_CATALOG_TAIL)] if entries else b""
-    return parts[path][1]
+def _patched(catalog: Path, path: Path, before: list[Fact], after: list[Fact]) -> bool:
+    """False if the catalog is not as we left it."""
+
+    def spelled(fact: Fact) -> bytes:
+        return b",\n" + _catalog([_catalog_entry(path, fact)])[len(_CATALOG_HEAD) : -len(_CATALOG_TAIL)]
+
+    if after[: len(before)] == before:
+        added = b"".join(map(spelled, after[len(before) :]))
+        return files.replace_end(catalog, _CATALOG_TAIL, added + _CATALOG_TAIL)
+    data, now = files.read(catalog) or b"", {fact.id: fact for fact in after}
+    for fact in set(before) - set(after):
+        if spelled(fact) not in data:
+            return False
+        data = data.replace(spelled(fact), spelled(now[fact.id]) if fact.id in now else b"")
+    files.replace(catalog, data, durable=False)
+    return True
 
 
-@lru_cache(maxsize=8)
-def _catalog_parts(folder: Folder) -> dict[Path, tuple[str, bytes]]:
-    return {}
-
-
-def forget_catalog_part(folder: Folder, path: Path) -> None:
-    """Two writes can fall within one tick of the file system's clock, so a writer says what it changed."""
-    _catalog_parts(folder).pop(path, None)
+def _catalog_entry(path: Path, fact: Fact) -> dict[str, str]:
+    described = {name: getattr(fact, name) for name in ("type", "domain", "scope", "layer", "entry")}
+    return {"id": fact.id, "file": path.name} | described
 
 
 def _catalog(entries: list[dict[str, str]]) -> bytes:

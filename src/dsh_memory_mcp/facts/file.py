@@ -33,7 +33,7 @@ class Line:
         if isinstance(version := old.get("schemaVersion"), int) and version > record.SCHEMA_VERSION:
             new["schemaVersion"] = version
         cues = {"cues": new.pop("cues")} if fact.cues else {}
-        unknown = {key: value for key, value in old.items() if key not in new and key != "cues"}
+        unknown = {key: value for key, value in old.items() if key not in (*new, "cues")}
         return Line(files.json_line(new | unknown | cues), fact)
 
     def upgraded(self) -> "Line":
@@ -42,6 +42,13 @@ class Line:
 
 def read(folder: Folder, path: Path, zone: tzinfo) -> list[Line]:
     return list(parse(folder, path, io.BytesIO(files.read(path) or b""), zone))
+
+
+def mentioning(folder: Folder, text: str, zone: tzinfo) -> Iterator[tuple[Path, Fact]]:
+    """The facts of every file that may hold a text or an id."""
+    for path in folder.fact_files():
+        if files.may_hold(data := files.read(path) or b"", text):
+            yield from ((path, fact) for fact in facts_in(parse(folder, path, io.BytesIO(data), zone)))
 
 
 def parse(folder: Folder, path: Path, raw_lines: Iterable[bytes], zone: tzinfo) -> Iterator[Line]:

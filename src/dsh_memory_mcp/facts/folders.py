@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from dsh_memory_mcp.base import files, home
+from dsh_memory_mcp.base import files, git, home
 from dsh_memory_mcp.base.errors import Invalid
 from dsh_memory_mcp.base.projects import Project
 
@@ -23,6 +23,12 @@ class Folder:
     @property
     def project(self) -> Path | None:
         return self.path.parent.parent if self.layer == "project" else None
+
+    @property
+    def checkout(self) -> Path | None:
+        """The git repository that may share these files. People keep their home, or just their facts, in one too."""
+        above = [self.project] if self.project else [self.path, *self.path.parents]
+        return next(filter(git.is_repository, above), None)
 
     def confined(self) -> Path:
         """A cloned repository may hold any symlink, so a project's folder must really lie inside it."""

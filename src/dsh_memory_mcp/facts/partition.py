@@ -24,8 +24,8 @@ def file_for(fact: Fact, folder: Folder, zone: tzinfo) -> Path:
     def named(label: str) -> str:
         return ".".join(filter(None, [day, "-".join(filter(None, [*marks, label])), fact.type])) + SUFFIX
 
-    if folder.project and git.is_repository(folder.project):
-        checkout = _checkout_label(folder.project)
+    if folder.checkout:
+        checkout = _checkout_label(folder.checkout)
         # A new file gets a new name, since its forerunner may have been committed on another branch.
         begun = sorted(path.name for path in folder.confined().glob(named(f"{checkout}*")))
         names: Iterator[str] = iter([*begun, named(checkout + secrets.token_hex(3))])

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import tzinfo
 from pathlib import Path
 
-from dsh_memory_mcp.base import files, git, history
+from dsh_memory_mcp.base import files, git, history, projects
 from dsh_memory_mcp.base.errors import Conflict, Failure, NotFound
 from dsh_memory_mcp.facts import derived, file, partition, registry
 from dsh_memory_mcp.facts.file import Line
@@ -64,6 +64,13 @@ class FactStore:
         """Remove a fact's line, keeping no copy."""
         self._rewrite(path, lambda lines: _replaced(path, lines, fact, []))
 
+    def overwrite(self, path: Path, old: Fact, new: Fact | None) -> None:
+        """Change or remove a copy of a fact whose history is kept elsewhere."""
+        if new and (line := self._line(path, old.id)):
+            self._swap(path, line, line.changed_to(new), new)
+        else:
+            self.drop(path, old)
+
     def rebuild_derived(self) -> None:
         """Write the catalog, and every table that is behind its JSONL. The others stay as they are in git."""
         with files.write_lock():
@@ -71,7 +78,8 @@ class FactStore:
                 facts = file.facts_in(file.read(self.folder, path, self.zone))
                 if derived.table_is_behind(path, facts, self.zone):
                     derived.write_table(path, facts, self.zone)
-            self._write_catalog()
+            self._ignore_derived()
+            derived.write_catalog(self.folder, self.zone)
 
     def move_to(self, target: "FactStore") -> None:
         """Move every fact file, one at a time, so that each fact is in exactly one folder at any moment."""
@@ -108,36 +116,48 @@ class FactStore:
 
     def _keep(self, fact_id: str, path: Path, line: Line | None, action: str) -> None:
         raw = line.upgraded().raw.removeprefix(b"\xef\xbb\xbf") if line else None
-        history.keep("fact", fact_id, path, raw, action, self.client)
+        project = projects.at(self.folder.project) if self.folder.project else None
+        history.keep(
+            "fact", fact_id, path, raw, action=action, client=self.client, project=project.id if project else None
+        )
 
     def _rewrite(self, path: Path, change: Callable[[list[Line]], list[Line]]) -> None:
         lines: list[Line] = []
+        before: list[Fact] = []
 
         def changed(data: bytes | None) -> bytes:
-            lines[:] = change(list(file.parse(self.folder, path, io.BytesIO(data or b""), self.zone)))
+            old = list(file.parse(self.folder, path, io.BytesIO(data or b""), self.zone))
+            before[:], lines[:] = file.facts_in(old), change(old)
             return file.render(lines)
 
         with files.write_lock():
             files.edit(files.confine(self.folder.confined(), path), changed)
-            derived.forget_catalog_part(self.folder, path)
             try:
                 derived.write_table(path, file.facts_in(lines), self.zone)
-                self._write_catalog()
-                registry.note(self.folder, self.zone)
+                self._ignore_derived()
+                derived.update_catalog(self.folder, path, before, file.facts_in(lines), self.zone)
+                if len(file.facts_in(lines)) > len(before):  # a worktree's copy that only changes is not a collection
+                    registry.note(self.folder, self.zone)
             except Failure as error:
                 self.notify(f"The change is saved, but the table or catalog is behind; run `lmemory catalog`. {error}")
 
-    def _write_catalog(self) -> None:
-        if self.folder.project:
+    def _ignore_derived(self) -> None:
+        if self.folder.project or self.folder.checkout:
             ignore = files.confine(self.folder.path, self.folder.confined() / ".gitignore")
-            if files.read(ignore) != files.edit(ignore, _ignoring_catalog) and (problem := self.committed_catalog()):
+            if files.read(ignore) != files.edit(ignore, self._ignoring) and (problem := self.committed_catalog()):
                 self.notify(problem)
-        derived.write_catalog(self.folder, self.zone)
+
+    def _ignoring(self, ignore: bytes | None) -> bytes:
+        """Every write changes these, so in git they would conflict in every merge."""
+        if ignore and derived.CATALOG.encode() in ignore.split():
+            return ignore
+        of_this_machine = () if self.folder.project else (registry.path().name, "usage.jsonl", "runtime/")
+        return "\n".join([derived.CATALOG, files.TEMPORARY, *of_this_machine, ""]).encode() + (ignore or b"")
 
     def committed_catalog(self) -> str | None:
         """What to tell someone whose repository has the catalog from before it was ignored."""
         catalog = self.folder.path / derived.CATALOG
-        if self.folder.project and catalog.exists() and git.is_committed(catalog):
+        if self.folder.checkout and catalog.exists() and git.is_committed(catalog):
             return f'The catalog is in git, where it conflicts in merges. Run `git rm --cached "{catalog}"` and commit.'
         return None
 
@@ -146,10 +166,3 @@ def _replaced(path: Path, lines: list[Line], fact: Fact | None, by: list[Line]) 
     if fact not in file.facts_in(lines):
         raise Conflict(f"Another program has just changed the fact in {path}, and its text stays. Try again.")
     return [each for line in lines for each in (by if line.fact == fact else [line])]
-
-
-def _ignoring_catalog(ignore: bytes | None) -> bytes:
-    """Every write changes the catalog, so in git it would conflict in every merge."""
-    if ignore and derived.CATALOG.encode() in ignore.split():
-        return ignore
-    return f"{derived.CATALOG}\n{files.TEMPORARY}\n".encode() + (ignore or b"")

@@ -14,7 +14,7 @@ from dsh_memory_mcp.base.errors import Failure
 from dsh_memory_mcp.facts import derived, folders
 from dsh_memory_mcp.facts import file as fact_file
 from dsh_memory_mcp.facts.folders import Folder
-from dsh_memory_mcp.memory import erasure, tidiness
+from dsh_memory_mcp.memory import erasure, relocation, tidiness
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.notes import links, workspace
 from dsh_memory_mcp.search.lookup import Link
@@ -63,11 +63,15 @@ def missing_root(memory: Memory) -> Iterator[Finding]:
 
 def lost_projects(memory: Memory) -> Iterator[Finding]:
     """Advice only: the project may have been deleted, or lie on another machine."""
-    for project, paths in memory.reader(EVERYTHING, workspace=True).marks().items():
-        if not os.path.isdir(projects.marked(project).folder):  # noqa: PTH112 (this never raises)
+    doubts = relocation.doubts(memory)
+    for mark, paths in memory.reader(EVERYTHING, workspace=True).marks().items():
+        # One with a remote is found again in any clone.
+        is_lost = not (mark.startswith(projects.BY_REMOTE) or os.path.isdir(projects.marked(mark).folder))  # noqa: PTH112
+        if is_lost or mark in doubts:
             which = f"This file and {len(paths) - 1:,} more are" if len(paths) > 1 else "This file is"
-            problem = f"{which} marked with the project {project}, which does not exist, so searches leave that out."
-            remedy = f'If the project has moved, run `lmemory relocate "{project}" NEW`, with its new folder as NEW.'
+            why = "may be this one" if mark in doubts else "is not on this machine"
+            problem = f"{which} marked with the project {mark}, which {why}. Searches here leave that out."
+            remedy = relocation.remedy(mark, memory.project if mark in doubts else None)
             yield Finding("lost-project", str(memory.workspace / paths[0]), 1, problem, remedy, advice=True)
 
 

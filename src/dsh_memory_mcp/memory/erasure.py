@@ -1,25 +1,27 @@
 """Erasure: removing something from every file of ours, for good.
 
-What leads to a thing's copies goes last, so that after a crash the same request finishes the job.
+The record of an erasure is written first, so that nothing brings the text back meanwhile. What leads to its copies
+goes last, so that after a crash the same request finishes the job.
 """
 
-import json
-from contextlib import suppress
+import sys
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from dsh_memory_mcp.base import files, git, history, home, masking
+from dsh_memory_mcp.base import clock, erased, files, git, history, home, masking, projects
+from dsh_memory_mcp.base.erased import Erasure, Erasures
 from dsh_memory_mcp.base.errors import Failure, Invalid, NotFound, StorageFailure, choose
+from dsh_memory_mcp.base.history import Version
 from dsh_memory_mcp.dialog import store as dialog_store
+from dsh_memory_mcp.dialog.turns import Turn
 from dsh_memory_mcp.facts import derived, folders, record
+from dsh_memory_mcp.facts import file as fact_file
+from dsh_memory_mcp.facts.folders import Folder
 from dsh_memory_mcp.facts.record import Fact
-from dsh_memory_mcp.memory import echoes, facts, versions
+from dsh_memory_mcp.memory import facts, notes, traces, versions
 from dsh_memory_mcp.memory.access import Memory
-from dsh_memory_mcp.notes import excerpts, note, workspace
-from dsh_memory_mcp.search.view import EVERYTHING, Filter
-
-_HOLDERS_NAMED = 20
-_HOW_TO_ERASE = "A person can edit a file, or erase a note, dialog or fact with `lmemory erase PATH|ID --confirm`."
+from dsh_memory_mcp.notes import excerpts, header, workspace
 
 
 def forget(
@@ -31,58 +33,45 @@ def forget(
     allow_global: bool = False,
     only_id: str | None = None,
 ) -> list[str]:
-    """Erase the facts with exactly this text, deleted ones too, and return their ids."""
+    """Erase the facts with exactly this text, deleted ones too, blank it in captured dialog, and return their ids."""
     if not entry.strip():
         raise Invalid("entry is blank; nothing was erased. Give the fact's exact text.")
     type = choose("type", type, record.TYPES) if type else None
     entry = files.printable(entry)
     spellings = {entry, masking.mask(entry)[0]}
 
-    def is_doomed(fact: Fact | None) -> bool:
-        if not (fact and fact.entry in spellings and type in (None, fact.type) and only_id in (None, fact.id)):
+    def is_doomed(fact: Fact) -> bool:
+        if fact.entry not in spellings or type not in (None, fact.type) or only_id not in (None, fact.id):
             return False
         if fact.layer == "global" and not allow_global:
             memory.notify("A global fact has this text. Only a person can erase it, with `lmemory erase --fact`.")
         return fact.layer != "global" or allow_global
 
-    memory.index.store.discard_if_damaged()
-    with files.write_lock():
-        found = [each for text in spellings for each in memory.reader(Filter(entry=text), facts=True).facts()]
-        stored = [each for each in found if is_doomed(each.fact)]
-        past = [(each, versions.line_of(memory, each).fact) for each in history.versions() if each.kind == "fact"]
-        earlier = [fact for version, fact in past if fact and versions.is_here(memory, version) and is_doomed(fact)]
-        doomed = [each.fact for each in stored] + earlier
-        facts.require_confirmation(doomed, confirm)
-        ids = list(dict.fromkeys(fact.id for fact in doomed))
-
-        # A fact that lives on with other text keeps the versions that do not hold this one.
-        living = {
-            fact_id
-            for fact_id in ids
-            for each in memory.reader(Filter(id=fact_id), facts=True).facts()
-            if each.fact.entry not in spellings
-        }
-        for version, fact in sorted(past, key=lambda pair: is_doomed(pair[1])):
-            gone = version.subject not in living and versions.is_here(memory, version)
-            if version.subject in ids and (gone or is_doomed(fact)):
-                history.erase(version)
-        for path, fact in dict.fromkeys((each.file, each.fact) for each in stored):
-            memory.fact_store(folders.holding(path)).drop(path, fact)
-        for folder in memory.fact_folders():
-            try:
-                for text in spellings:
-                    derived.erase(folder, text, memory.zone)
-            except Failure as error:
-                memory.notify(f"A folder was not cleaned, and may still hold the text. {error}")
+    places = _fact_folders(memory)
+    found = [each for text in spellings for each in _stored(memory, places, text) if each[1].entry in spellings]
+    past = _past_facts(memory)
+    doomed = [fact for _, fact in [*found, *past] if is_doomed(fact)]
+    facts.require_confirmation(doomed, confirm)
+    ids = list(dict.fromkeys(fact.id for fact in doomed))
+    if ids:
+        in_all = any(fact.layer != "project" for fact in doomed)
+        erasure = Erasure(
+            at=clock.now(),
+            marks=None if in_all else _marks_of_hearers(memory),
+            sentences=[erased.sentence(text) for text in spellings],
+            only_ids=ids if any(fact.id not in ids for _, fact in found) else None,
+        )
+        erased.keep(erasure)
+        # Whenever it was said: the person who asks now means all that is stored now.
+        _scrub_dialog(memory, Erasures([replace(erasure, at=sys.maxsize)]), spellings)
+    _erase_facts(memory, places, is_doomed, spellings)
     _purge(memory)
 
-    for fact_id in sorted(living):
-        memory.notify(f"{fact_id} now has other text and stays; only its earlier versions were erased.")
-    if any(each.fact.layer == "project" and git.is_committed(each.file) for each in stored):
+    if any(fact.layer == "project" and git.is_committed(path) for path, fact in found):
         memory.notify("The fact's file is in git. Commits made before now, and other clones, may still hold the text.")
     if not ids and not found:
         memory.notify("No fact has exactly this text. The recall tool and `lmemory query` show the wording.")
-    _name_holders(memory, entry)
+    traces.name(memory, entry)
     return ids
 
 
@@ -90,43 +79,64 @@ def erase_fact(memory: Memory, fact_id: str) -> list[str]:
     """Erase one fact, a deleted one too, at a person's request. Others with the same text stay."""
     fact_id = record.check_id(fact_id)
     stored = [each.fact for each in facts.with_id(memory, fact_id)]
-    past = (versions.line_of(memory, each).fact for each in history.versions(fact_id) if versions.is_here(memory, each))
-    if not (fact := next(filter(None, [*stored, *past]), None)):
+    if not (fact := next(iter(stored or [fact for _, fact in _past_facts(memory, fact_id)]), None)):
         raise NotFound(f"No fact here has id {fact_id!r}; nothing was erased. `lmemory query` shows the ids.")
     return forget(memory, fact.entry, confirm=True, allow_global=True, only_id=fact_id)
 
 
-def erase_file(memory: Memory, path: str) -> str:
-    """Erase a note with its history, or a dialog with its excerpts."""
-    with files.write_lock():
-        found = workspace.find(memory.workspace, path)
-        past = [each for each in history.versions(found or workspace.clean(path)) if each.kind == "note"]
-        past = [version for version in past if versions.is_here(memory, version)]
-        for version in past:
-            history.erase(version)
-        if found and workspace.is_dialog(found):
-            _erase_turns(memory, [found], project=None)
-        elif found:
-            memory.note_store.erase(found)
+def erase_file(memory: Memory, name: str) -> str:
+    """Erase a note with its history, a dialog with its excerpts, or as `DIALOG:LINE` one turn."""
+    path, _, line = name.rpartition(":")
+    if not (line.isdecimal() and path.lower().endswith(".jsonl")):
+        path, line = name, ""
+    found = workspace.find(memory.workspace, path)
+    if found and workspace.is_dialog(found):
+        is_erased = _erase_turn(memory, found, int(line)) if line else _erase_dialog(memory, found)
+    else:
+        is_erased = _erase_note(memory, found or workspace.clean(path))
     _purge(memory)  # in any case: the index may remember a file that was deleted by hand
-    if not found and not past:
-        raise NotFound(f"No note or dialog file has the path {path!r}; nothing was erased. Search shows the paths.")
-    return found or path
+    if not is_erased:
+        raise NotFound(f"No note, dialog or turn is at {name!r}; nothing was erased. Search shows paths and lines.")
+    return f"{found}:{line}" if line else found or path
 
 
 def erase_project_dialog(memory: Memory) -> int:
-    """Erase every turn marked with this project, and its excerpts. Returns how many turns."""
-    memory.require_project()
+    """Erase every turn of this project, and its excerpts. Returns how many turns."""
+    project = memory.require_project()
     with files.write_lock():
-        paths = [path for path in workspace.paths(memory.workspace, workspace.DIALOG) if workspace.is_dialog(path)]
-        count = _erase_turns(memory, paths, memory.mark)
+        paths = _dialog_paths(memory)
+        doomed = [turn for path in paths for turn in _turns(memory, path) if turn.project in project.marks]
+        _remember_turns(doomed)
+        # The project's pages may have outlived their dialog.
+        _edit_excerpts(memory, lambda owner, said: "" if owner in project.marks else said)
+        _drop_excerpts(memory, doomed)
+        for path in paths:
+            dialog_store.drop(memory.workspace, path, memory.zone, lambda turn: turn.project in project.marks)
     _purge(memory)
-    if not count:
+    if not doomed:
         raise NotFound(
-            f"No dialog is marked with {memory.require_project().root}; 0 turns were erased. "
-            "If the project has moved, run `lmemory relocate OLD NEW` first; `lmemory doctor` lists the old paths."
+            f"No dialog is marked with {project.root}; 0 turns were erased. "
+            "If the project had another folder, run `lmemory relocate OLD NEW` first; `lmemory doctor` lists them."
         )
-    return count
+    return len(doomed)
+
+
+def enforce(memory: Memory) -> None:
+    """Carry out every recorded erasure on the user's own memory, as when records arrive from another machine."""
+    erasures, personal = Erasures.load(), memory.within(None)
+
+    def is_doomed(fact: Fact) -> bool:
+        return erasures.has_fact(fact.entry, fact.at, frozenset(), fact.id)
+
+    _scrub_dialog(memory, erasures)
+    _erase_facts(personal, personal.fact_folders(), is_doomed)
+    past = (version for version in history.versions() if version.kind == "note")
+    for path in {*workspace.paths(memory.workspace), *(version.subject for version in past)}:
+        if erasures.has_note(path):
+            history.erase(each for each in history.versions(path) if erasures.has_note(path, each.text or ""))
+            if erasures.has_note(path, _text_of(memory, path)):
+                memory.note_store.erase(path)
+    _purge(memory)
 
 
 def leftovers(memory: Memory) -> list[Path]:
@@ -137,75 +147,193 @@ def leftovers(memory: Memory) -> list[Path]:
     return sorted({*in_folders, *in_trees})
 
 
-def _erase_turns(memory: Memory, paths: list[str], project: str | None) -> int:
-    """Erase one project's turns from these files, or with no project all of them."""
-    turns = (turn for path in paths for _, turn in dialog_store.read(memory.workspace, path, memory.zone))
-    doomed = [(turn.project, excerpts.gist(turn.text)) for turn in turns if turn and project in (None, turn.project)]
+# Facts
 
-    def gists_in(path: str, page: str) -> set[str]:
-        """Another project may have said the same words, and this one's page may have outlived its dialog."""
-        owner = None
-        with suppress(Invalid):
-            owner = note.parse(path, page.encode()).project
-        if project and owner == project:
-            return {excerpts.gist(match["excerpt"]) for match in excerpts.LINE.finditer(page)}
-        return {gist for said_in, gist in doomed if owner in (None, said_in)}
+
+def _fact_folders(memory: Memory) -> list[Folder]:
+    """Those that are read here, and those of the project's other worktrees and clones."""
+    clones = [each for each in projects.on_this_machine() if each.id in memory.marks]
+    checkouts = (checkout for clone in clones for checkout in clone.checkouts)
+    own = [folder for folder in memory.fact_folders() if not folder.rules_only]
+    return folders.distinct(own + [folder for checkout in checkouts for folder in folders.inside(checkout)])
+
+
+def _marks_of_hearers(memory: Memory) -> list[str]:
+    """This project's, and those of the repositories nested in it."""
+    root = memory.project.root if memory.project else None
+    nested = (each.marks for each in projects.on_this_machine() if root in each.enclosing)
+    return sorted(memory.marks.union(*nested))
+
+
+def _stored(memory: Memory, places: list[Folder], text: str = "") -> list[tuple[Path, Fact]]:
+    """From the files themselves: an erasure must not depend on the index."""
+    found: list[tuple[Path, Fact]] = []
+    for folder in places:
+        try:
+            found += fact_file.mentioning(folder, text, memory.zone)
+        except Failure as error:
+            memory.notify(f"A folder was not cleaned, and may still hold the text. {error}")
+    return found
+
+
+def _past_facts(memory: Memory, fact_id: str | None = None) -> list[tuple[Version, Fact]]:
+    past = [each for each in history.versions(fact_id) if each.kind == "fact"]
+    return [(each, fact) for each in versions.reachable(memory, past) if (fact := versions.line_of(memory, each).fact)]
+
+
+def _erase_facts(
+    memory: Memory, places: list[Folder], is_doomed: Callable[[Fact], bool], texts: Iterable[str] = ("",)
+) -> None:
+    with files.write_lock():
+        stored = {each for text in texts for each in _stored(memory, places, text) if is_doomed(each[1])}
+        past = {version: fact for version, fact in _past_facts(memory) if is_doomed(fact)}
+        doomed = {*past.values(), *(fact for _, fact in stored)}
+        for fact_id in sorted({fact.id for fact in doomed}):
+            # A fact that lives on with other text keeps the versions that do not hold this one.
+            if any(not is_doomed(each.fact) for each in facts.with_id(memory, fact_id)):
+                memory.notify(f"{fact_id} now has other text and stays; only its earlier versions were erased.")
+            else:
+                history.erase(
+                    each for each in versions.reachable(memory, history.versions(fact_id)) if each not in past
+                )
+                stored |= {each for each in _stored(memory, places, fact_id) if each[1].id == fact_id}
+        history.erase(past)
+        for path, fact in stored:
+            memory.fact_store(folders.holding(path)).drop(path, fact)
+        for folder in places:
+            try:
+                for text in {*filter(None, texts), *(fact.entry for fact in doomed)}:
+                    derived.erase(folder, text, memory.zone)
+            except Failure as error:
+                memory.notify(f"A folder was not cleaned, and may still hold the text. {error}")
+
+
+# Notes
+
+
+def _erase_note(memory: Memory, path: str) -> bool:
+    with files.write_lock():
+        text = _text_of(memory, path)
+        past = list(versions.reachable(memory, [each for each in history.versions() if each.kind == "note"]))
+        own = [version for version in past if version.subject == path]
+        if not (exists := (memory.workspace / path).is_file() and workspace.is_note(path)) and not own:
+            return False
+        lines = erased.lines(header.split(text)[1])
+        earlier = (erased.lines(header.split(version.text or "")[1]) for version in own)
+        erased.keep(Erasure(at=clock.now(), note=files.digest(path), lines=sorted(lines.union(*earlier))))
+        former_names = {version.subject for version in past if _was_renamed(memory, version, lines)}
+        history.erase(version for version in past if version.subject in {path, *former_names})
+        if exists:
+            memory.note_store.erase(path)
+    return True
+
+
+def _was_renamed(memory: Memory, version: Version, lines: set[str]) -> bool:
+    """Whether a version's note is gone from its path, and most of it or of what followed it stands in these lines."""
+    before = erased.lines(header.split(version.text or "")[1])
+    lives_on = any(2 * len(lines & each) > len(each) for each in (before, set(version.following)))
+    return lives_on and not (memory.workspace / version.subject).exists()
+
+
+def _text_of(memory: Memory, path: str) -> str:
+    return (files.read(files.confine(memory.workspace, memory.workspace / path)) or b"").decode("utf-8-sig", "replace")
+
+
+# Dialog
+
+
+def _erase_dialog(memory: Memory, path: str) -> bool:
+    with files.write_lock():
+        doomed = _turns(memory, path)
+        _remember_turns(doomed)
+        _drop_excerpts(memory, doomed)
+        files.remove(files.confine(memory.workspace, memory.workspace / path))
+    return True
+
+
+def _erase_turn(memory: Memory, path: str, number: int) -> bool:
+    with files.write_lock():
+        lines = enumerate(dialog_store.read(memory.workspace, path, memory.zone), 1)
+        doomed = [turn for each, (_, turn) in lines if each == number and turn]
+        _remember_turns(doomed)
+        _drop_excerpts(memory, doomed)
+        dialog_store.reword(memory.workspace, path, memory.zone, lambda turn, text: "", only=lambda n, _: n == number)
+    return bool(doomed)
+
+
+def _remember_turns(doomed: list[Turn]) -> None:
+    for mark in {turn.project for turn in doomed}:
+        said = {erased.turn(turn.role, turn.text): turn.at or 0 for turn in doomed if turn.project == mark}
+        marks = sorted(projects.marked(mark).marks) if mark else None
+        erased.keep(Erasure(at=max(clock.now(), *said.values()), marks=marks, turns=said))
+
+
+def _scrub_dialog(memory: Memory, erasures: Erasures, texts: Iterable[str] = ("",)) -> None:
+    """Each file is searched without the lock, so that a large store holds up no writer."""
+    changed: list[Turn] = []
+
+    def spared(turn: Turn, text: str) -> str:
+        context = turn.role, turn.at or erased.LONG_AGO, {turn.project} if turn.project else set()
+        return erasures.blanked(text, *context) if erasures.spared(turn.text, *context) else ""
+
+    def is_suspect(_: int, raw: bytes) -> bool:
+        return any(files.may_hold(raw, text) for text in texts)
+
+    paths = []
+    for path in _dialog_paths(memory):
+        suspects = (turn for _, turn in dialog_store.read(memory.workspace, path, memory.zone, is_suspect) if turn)
+        if found := [turn for turn in suspects if spared(turn, turn.text) != turn.text]:
+            changed += found
+            paths.append(path)
+    _drop_excerpts(memory, changed)
+    _edit_excerpts(memory, lambda owner, said: erasures.blanked(said, "", erased.LONG_AGO, {owner} if owner else set()))
+    for path in paths:
+        dialog_store.reword(memory.workspace, path, memory.zone, spared, only=is_suspect)
+
+
+def _drop_excerpts(memory: Memory, turns: list[Turn]) -> None:
+    """Another project may have said the same words, and keeps them."""
+    marks = {mark: projects.marked(mark).marks for mark in {turn.project for turn in turns} if mark}
+    doomed = {
+        (owner, excerpts.gist(turn.text)) for turn in turns for owner in (None, *marks.get(turn.project or "", ()))
+    }
+    if doomed:
+        _edit_excerpts(memory, lambda owner, said: "" if (owner, excerpts.gist(said)) in doomed else said)
+
+
+def _edit_excerpts(memory: Memory, change: Callable[[str | None, str], str]) -> None:
+    """In day pages and in their history. `change` takes a page's mark and an excerpt, and returns "" to drop that."""
+
+    def edited(path: str, page: str) -> str:
+        owner, lines = notes.mark_of(path, page.encode(errors="replace")), page.split("\n")
+        for index in reversed(excerpts.block(lines)):
+            if match := excerpts.LINE.match(lines[index]):
+                said = change(owner, match["excerpt"])
+                lines[index : index + 1] = [lines[index][: match.start("excerpt")] + said] if said else []
+        return "\n".join(lines)
 
     for path in workspace.paths(memory.workspace, "daily/"):
-        page = (files.read(memory.workspace / path) or b"").decode(errors="replace")
-        if excerpts.OPEN in page:
-            memory.note_store.drop_excerpts(path, gists_in(path, page))
-    for version in history.versions():
-        if version.kind == "note" and version.text and excerpts.OPEN in version.text:
-            rest = excerpts.without(version.text, gists_in(version.subject, version.text))
-            if rest != version.text:
+        if excerpts.OPEN in _text_of(memory, path):
+            memory.note_store.edit_text(path, edited)
+    with files.write_lock():
+        for version in history.versions():
+            text = version.text or ""
+            if excerpts.OPEN in text and (rest := edited(version.subject, text)) != text:
                 history.save(replace(version, text=rest))
-    for path in paths:
-        dialog_store.erase(memory.workspace, path, project, memory.zone)
-    return len(doomed)
 
 
-def _name_holders(memory: Memory, entry: str) -> None:
-    """Name what still holds the text: other memory, unreadable lines, and copies that editors or sync tools made."""
-    holders = memory.reader(EVERYTHING, facts=True, workspace=True).holders(entry)
-    unread = [memory.workspace / problem.path for problem in memory.reader(EVERYTHING, workspace=True).problems()]
-    beside = [path for folder in memory.fact_folders() for path in files.matching(folder.path, "*.remember*")]
-    spellings = {entry.encode(), files.json_line(entry)[1:-2], json.dumps(entry)[1:-1].encode()}
-    for path in dict.fromkeys([*unread, *sorted(beside)]):
-        is_table = path.match(derived.TABLES) and path.with_suffix(".jsonl").exists()
-        if not is_table and _holds(path, spellings):
-            holders.append(path.relative_to(memory.workspace).as_posix() if path in unread else str(path))
-    for path in history.paths():
-        if (version := history.read(path)) is None:
-            holders += [str(path)] if _holds(path, spellings) else []
-        elif any(spelling.decode() in (version.text or "") for spelling in spellings):
-            holders.append(f"the history of {version.subject}")
-    if holders := list(dict.fromkeys(holders)):
-        memory.notify(f"The text still stands in: {_listed(holders)}. {_HOW_TO_ERASE}")
-    if others := [each for each in echoes.find(memory, entry) if each not in holders]:
-        advice = "" if holders else f" {_HOW_TO_ERASE}"
-        memory.notify(f"These share its rarest words, and may still hold it: {_listed(others)}.{advice}")
+def _dialog_paths(memory: Memory) -> list[str]:
+    return [path for path in workspace.paths(memory.workspace, workspace.DIALOG) if workspace.is_dialog(path)]
 
 
-def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - _HOLDERS_NAMED} more" if len(names) > _HOLDERS_NAMED else ""
-    return ", ".join(names[:_HOLDERS_NAMED]) + more
-
-
-def _holds(path: Path, spellings: set[bytes]) -> bool:
-    with suppress(OSError):
-        if path.is_file() and not path.is_symlink():
-            with path.open("rb") as lines:
-                return any(spelling in line for line in lines for spelling in spellings)
-    return False
+def _turns(memory: Memory, path: str) -> list[Turn]:
+    return [turn for _, turn in dialog_store.read(memory.workspace, path, memory.zone) if turn]
 
 
 def _purge(memory: Memory) -> None:
     with files.write_lock():
-        for path in [home.drafts(), *leftovers(memory)]:
-            files.remove(path)
+        files.remove(home.drafts(), *leftovers(memory))
     try:
         memory.index.purge(memory.zone)
     except StorageFailure:  # compacting needs free space, and deleting needs none
-        for index in home.cache().glob("index-*.sqlite*"):
-            files.remove(index)
+        files.remove(*home.cache().glob("index-*.sqlite*"))

@@ -1,11 +1,14 @@
 """Remembering, listing, changing and deleting facts."""
 
+import json
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from dsh_memory_mcp.base import clock, files
 from dsh_memory_mcp.base.errors import Invalid, NotFound, choose
+from dsh_memory_mcp.facts import file as fact_file
 from dsh_memory_mcp.facts import folders, record
 from dsh_memory_mcp.facts.folders import Folder
 from dsh_memory_mcp.facts.record import NO_PATH, Fact
@@ -14,6 +17,10 @@ from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.search.view import Filter, StoredFact
 
 _TEXT_FIELDS = ("entry", "scope", "entry_point", "references", "cues")
+_QUOTE = re.compile(
+    rf"""(?s)\s*(?:[-*] )?\[[^\]"]*?(?P<id>{record.ID.pattern})[^\]"]*\] """
+    r"""(?P<text>"(?:[^"\\]|\\["\\/bfnrt]|\\u[0-9a-f]{4})+")(?: \(.*\))?\s*"""
+)
 _DEFAULT_DOMAIN = {"rules": "DurablePrefs", "lessons": "PromotedPitfalls"}
 
 
@@ -23,6 +30,7 @@ class Remembered:
     file: Path
     duplicate: bool
     similar: list[StoredFact]
+    superseded: Fact | None = None
 
 
 def draft(
@@ -54,19 +62,23 @@ def draft(
     )
 
 
-def remember(memory: Memory, fact: Fact, *, allow_global: bool = False) -> Remembered:
-    """Store a draft, unless it is an exact repeat."""
+def remember(memory: Memory, fact: Fact, *, supersedes: str | None = None, allow_global: bool = False) -> Remembered:
+    """Store a draft, unless it is an exact repeat, and retire the fact that it `supersedes` to history."""
     if fact.layer == "global" and not allow_global:
         raise Invalid("layer cannot be 'global' here; nothing was written. Use user or project, or `lmemory global`.")
-    store = memory.fact_store(_folder_for(memory, fact.layer))
+    store = memory.fact_store(folder_for(memory, fact.layer))
+    fact, echoed = _unquoted(memory, fact)
     alike = likeness.similar(memory, fact)
     with files.write_lock():
-        same = memory.reader(repeats_of(fact), facts=True).facts()
-        if not same:
-            return Remembered(fact, store.add([fact])[0], False, alike)
-    if fact.cues and not same[0].fact.cues:
-        memory.notify(f"The fact is already stored, without cues. Add them with memory-update on {same[0].fact.id}.")
-    return Remembered(same[0].fact, same[0].file, True, [each for each in alike if each.fact != same[0].fact])
+        outdated = _outdated(memory, supersedes, by=fact) if supersedes else None
+        same = echoed or memory.reader(repeats_of(fact), facts=True).facts()
+        stored, path = (same[0].fact, same[0].file) if same else (fact, store.add([fact])[0])
+        if outdated := outdated if outdated and outdated.id != stored.id else None:
+            delete(memory, outdated.id, confirm=True, action="supersede")
+    if fact.cues and not stored.cues:
+        memory.notify(f"The fact is already stored, without cues. Add them with memory-update on {stored.id}.")
+    others = [each for each in alike if each.fact.id not in (stored.id, outdated and outdated.id)]
+    return Remembered(stored, path, duplicate=bool(same), similar=others, superseded=outdated)
 
 
 def repeats_of(fact: Fact) -> Filter:
@@ -83,7 +95,7 @@ def masked(memory: Memory, fact: Fact) -> Fact:
 def add_all(memory: Memory, new: list[Fact]) -> None:
     """Store many masked facts at once, without looking for repeats."""
     for layer in {fact.layer for fact in new}:
-        memory.fact_store(_folder_for(memory, layer)).add([fact for fact in new if fact.layer == layer])
+        memory.fact_store(folder_for(memory, layer)).add([fact for fact in new if fact.layer == layer])
 
 
 def find(
@@ -98,7 +110,7 @@ def find(
 def with_id(memory: Memory, fact_id: str) -> list[StoredFact]:
     """Lowest folder first: that is the one which a change to this id reaches."""
     order = [folder.path for folder in memory.fact_folders()]
-    wanted = Filter(id=record.check_id(fact_id), copies=True)
+    wanted = Filter(id=record.check_id(fact_id))
     if not (found := memory.reader(wanted, facts=True).facts()):
         memory.index.store.discard_if_damaged()
         found = memory.reader(wanted, facts=True).facts()
@@ -136,20 +148,36 @@ def update(
         if new == old.fact:
             memory.notify("The fact already says that; nothing changed.")
             return old
+        if replace(new, cues=old.fact.cues) != old.fact:  # cues alone do not make a fact any more current
+            new = replace(new, updated_at=clock.now())
         if new.entry != old.fact.entry and cues is None and new.cues:
             memory.notify("The fact keeps its cues. Update them too if they no longer fit.")
         written = [memory.fact_store(folders.holding(copy.file)).update(copy.file, new) for copy in copies]
+        spread(memory, new.id, new)
     return replace(old, fact=new, file=written[0])
 
 
-def delete(memory: Memory, fact_id: str, *, confirm: bool = False, allow_global: bool = False) -> bool:
+def delete(
+    memory: Memory, fact_id: str, *, confirm: bool = False, allow_global: bool = False, action: str = "delete"
+) -> bool:
     """Whether there was such a fact. It stays in history."""
     with files.write_lock():
         copies = _copies(memory, fact_id, allow_global)
         require_confirmation([copy.fact for copy in copies], confirm)
         for copy in copies:
-            memory.fact_store(folders.holding(copy.file)).delete(copy.file, copy.fact.id)
+            memory.fact_store(folders.holding(copy.file)).delete(copy.file, copy.fact.id, action)
+        if copies:
+            spread(memory, copies[0].fact.id, None)
     return bool(copies)
+
+
+def spread(memory: Memory, fact_id: str, fact: Fact | None) -> None:
+    """Repeat a change in the copies that git has put into the project's worktrees, or those would keep the old text."""
+    checkouts = memory.project.checkouts if memory.project else []
+    for folder in (folder for checkout in checkouts if len(checkouts) > 1 for folder in folders.inside(checkout)):
+        for path, copy in list(fact_file.mentioning(folder, fact_id, memory.zone)):
+            if copy.id == fact_id and copy != fact:
+                memory.fact_store(folder).overwrite(path, copy, fact)
 
 
 def rebuild_catalogs(memory: Memory) -> list[Path]:
@@ -165,7 +193,7 @@ def require_confirmation(doomed: list[Fact], confirm: bool) -> None:
         raise Invalid("That is a rule; nothing was removed. If the user wants it gone, call again with confirm=true.")
 
 
-def _folder_for(memory: Memory, layer: str) -> Folder:
+def folder_for(memory: Memory, layer: str) -> Folder:
     if layer == "project":
         return folders.of_project(memory.require_project().root)
     return folders.user() if layer == "user" else folders.shared()
@@ -178,10 +206,33 @@ def _copies(memory: Memory, fact_id: str, allow_global: bool) -> list[StoredFact
         raise Invalid(
             f"{fact_id} is a global fact, which only a person can change; nothing changed. See `lmemory global`."
         )
+    if found and any(folder.rules_only and folder.path == found[0].file.parent for folder in memory.fact_folders()):
+        outer = folders.holding(found[0].file).project
+        raise Invalid(f"{fact_id} is a rule of the enclosing repository; nothing changed. Pass project={outer}.")
     copies = {each.file: each for each in found if each.fact == found[0].fact}
     if any(each.fact != found[0].fact for each in found):
         memory.notify(f"Another fact has the id {fact_id} too, and was left as it is. `lmemory doctor` shows both.")
     return list(copies.values())
+
+
+def _outdated(memory: Memory, fact_id: str, by: Fact) -> Fact:
+    if not (copies := _copies(memory, fact_id, allow_global=False)):
+        raise NotFound(f"supersedes: no fact has id {fact_id!r}; nothing was written. Find its id with recall.")
+    if copies[0].fact.layer == "user" and by.layer == "project":
+        raise Invalid(
+            f"{fact_id} holds in every project, and the others would be left with neither fact; nothing was written. "
+            "Use layer user, or leave out supersedes: in this project its own fact counts for more."
+        )
+    return copies[0].fact
+
+
+def _unquoted(memory: Memory, fact: Fact) -> tuple[Fact, list[StoredFact]]:
+    """A line of the brief that comes back is the fact that it quotes, and no new one."""
+    quoted = None
+    while match := _QUOTE.fullmatch(fact.entry):
+        quoted, fact = match["id"], replace(fact, entry=json.loads(match["text"], strict=False))
+    stored = with_id(memory, quoted) if quoted else []
+    return fact, [each for each in stored if each.fact.entry.replace(" ", "") == fact.entry.replace(" ", "")]
 
 
 def _revised(memory: Memory, fact: Fact, domain: str | None, **texts: str | None) -> Fact:

@@ -173,7 +173,7 @@ def _place(memory: Memory, path: str, owner: Project | None, *, appending: bool,
         elsewhere = bool(owner and day_pages.day_of(path))
     else:
         is_twins = version is not None and version != note.version(data) and _twin_exists(memory, path, owner)
-        elsewhere = bool(owner and not _mark_of(path, data) and (appending or is_twins))
+        elsewhere = bool(owner and not mark_of(path, data) and (appending or is_twins))
     return workspace.writable(memory.workspace, _twin(path, owner)) if elsewhere else path
 
 
@@ -191,10 +191,10 @@ def _twin_exists(memory: Memory, path: str, project: Project | None) -> bool:
 
 
 def _is_foreign(memory: Memory, path: str) -> bool:
-    return workspace.is_note(path) and not memory.sees(_mark_of(path, files.read(memory.workspace / path) or b""))
+    return workspace.is_note(path) and not memory.sees(mark_of(path, files.read(memory.workspace / path) or b""))
 
 
-def _mark_of(path: str, data: bytes) -> str | None:
+def mark_of(path: str, data: bytes) -> str | None:
     with suppress(Invalid):  # whoever goes on to read or write it is told why that fails
         return note.parse(path, data).project
     return None

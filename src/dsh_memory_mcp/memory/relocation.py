@@ -1,75 +1,95 @@
-"""Following a project to another path: notes, dialog and history name it by the old one."""
+"""Projects that may be one: telling of the doubt, and joining them when a person says so."""
 
 import os
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections import Counter
+from dataclasses import dataclass
 
 from dsh_memory_mcp.base import files, history, home, projects
 from dsh_memory_mcp.base.errors import Failure, Invalid, NotFound
-from dsh_memory_mcp.base.history import Version
+from dsh_memory_mcp.base.projects import Project
 from dsh_memory_mcp.dialog import store as dialog_store
-from dsh_memory_mcp.facts import folders
+from dsh_memory_mcp.memory import notes, versions
 from dsh_memory_mcp.memory.access import Memory
-from dsh_memory_mcp.notes import header, note, workspace
+from dsh_memory_mcp.memory.session_state import SessionState
+from dsh_memory_mcp.notes import note, workspace
+from dsh_memory_mcp.search.view import EVERYTHING
 
-_ACTION = "relocate"
 
-
-@dataclass
+@dataclass(frozen=True)
 class Relocated:
     old: str
     new: str
-    notes: int = 0
-    turns: int = 0
-    versions: int = 0
-    failed: int = 0  # files that could not be read or written
+    notes: int
+    turns: int
+    versions: int
+    failed: int  # files that could not be read
 
 
-def relocate(memory: Memory, old: str, new: str) -> Relocated:
-    """Each file changes whole or not at all, so the same request finishes a run that was cut off."""
-    project = found.root if (found := projects.at(new)) else None
-    if project is None:
+def relocate(memory: Memory, old: str, new: str, *, undo: bool = False) -> Relocated:
+    """Make what is marked with `old` the project's at `new`. No file changes, so other machines read them as before."""
+    if not (project := projects.at(new)):
         raise Invalid(f"{new} is no project; nothing changed. Give the project's own folder.")
-    done = Relocated(home.absolute(old) or os.path.realpath(old), str(project))
-    if done.old == done.new:
-        raise Invalid(f"Both paths name {project}; nothing changed. Give the old path first, then the new one.")
-    for path in sorted(workspace.paths(memory.workspace)):
+    old = old if projects.is_id(old) else home.absolute(old) or os.path.realpath(old)
+    found, failed = _census(memory)
+    named = {old, *(mark for _, mark, folder in found if folder == old)}
+    if old == str(project.folder) or not os.path.isdir(old):  # noqa: PTH112 (this never raises)
+        named |= projects.marks_once_at(old)
+    elif there := projects.at(old):  # what lies there now is meant, and not what has moved away
+        named = {there.id}
+    if undo:
+        if not projects.part(project, named):
+            raise NotFound(f"{old} was never joined with {project.root}; nothing changed.")
+        return Relocated(old, str(project.root), notes=0, turns=0, versions=0, failed=failed)
+    joining = {each for mark in named for each in projects.marked(mark).marks} - project.marks
+    counts: Counter[str] = Counter()
+    for (kind, mark, _), number in found.items():
+        counts[kind] += number * (mark in joining)
+    if not counts.total() and not named & project.marks - {str(project.folder), project.id}:
+        raise NotFound(f"No other project is marked with {old}; nothing changed. `lmemory doctor` lists the lost ones.")
+    projects.join(project, named & joining)
+    return Relocated(old, str(project.root), counts["notes"], counts["turns"], counts["versions"], failed)
+
+
+def doubts(memory: Memory) -> list[str]:
+    """The marks of stored notes and dialog that may be this project's, and are kept apart until a person decides."""
+    return (
+        projects.lookalikes(memory.project, memory.reader(EVERYTHING, workspace=True).marks()) if memory.project else []
+    )
+
+
+def tell_of_doubts(memory: Memory) -> None:
+    """Each client hears once. After that, the doctor still lists them."""
+    key = f"doubts about {memory.mark}"
+    if not memory.project or key in memory.caller.session.told:
+        return
+    memory.caller.session.told.add(key)
+    state = SessionState(f"{key} for {memory.client}")
+    told = state.read().get("told", [])
+    if new := [mark for mark in doubts(memory) if mark not in told]:
+        memory.notify(
+            f"Notes and dialog of {new[0]} are kept apart from this project. {remedy(new[0], memory.project)}"
+        )
+        state.update(told=told + new)
+
+
+def remedy(mark: str, project: Project | None) -> str:
+    here = f'"{project.root}"' if project else "NEW"
+    return f'If the two are one project, `lmemory relocate "{mark}" {here}` joins them.'
+
+
+def _census(memory: Memory) -> tuple[Counter[tuple[str, str, str | None]], int]:
+    """How many notes, turns and versions carry each mark and folder, and how many files could not be read."""
+    found: Counter[tuple[str, str, str | None]] = Counter()
+    failed = 0
+    for path in workspace.paths(memory.workspace):
         try:
             if workspace.is_dialog(path):
-                done.turns += dialog_store.relocate(memory.workspace, path, done.old, done.new)
-            elif _mark_of(path, files.read(memory.workspace / path) or b"") == done.old:
-                memory.note_store.set_values(path, {"project": done.new}, _ACTION)
-                done.notes += 1
+                turns = (turn for _, turn in dialog_store.read(memory.workspace, path, memory.zone) if turn)
+                found.update(("turns", turn.project, turn.folder) for turn in turns if turn.project)
+            elif mark := notes.mark_of(path, data := files.read(memory.workspace / path) or b""):
+                found["notes", mark, home.absolute(note.parse(path, data).values.get("project"))] += 1
         except Failure as error:
-            done.failed += 1
-            memory.notify(f"{path} was not relocated. {error}")
-    with files.write_lock():
-        for version in history.versions():
-            if (moved := _moved(version, done.old, project)) != version:
-                history.save(moved)
-                done.versions += 1
-    if not (done.notes or done.turns or done.versions or done.failed):
-        raise NotFound(f"Nothing is marked with {done.old}; nothing changed. `lmemory doctor` lists the lost paths.")
-    return done
-
-
-def _mark_of(path: str, data: bytes) -> str | None:
-    with suppress(Invalid):  # the index reports such a note
-        return note.parse(path, data).project
-    return None
-
-
-def _moved(version: Version, old: str, new: Path) -> Version:
-    file, text = Path(version.file), version.text or ""
-    if version.kind == "fact":
-        project = folders.holding(file).project
-        return (
-            replace(version, file=str(new / file.relative_to(project))) if project and str(project) == old else version
-        )
-    # The copy that relocating itself keeps is there to undo it.
-    if version.action == _ACTION or _mark_of(version.subject, text.encode()) != old:
-        return version
-    lines = (header.split(text.removeprefix("\ufeff"))[0] or header.Header()).lines
-    marked = header.Header(lines).with_values({"project": str(new)}, "\r\n" if lines[0].endswith("\r\n") else "\n")
-    return replace(version, text=text.replace("".join(lines), "".join(marked.lines), 1))
+            failed += 1
+            memory.notify(f"{path} was not counted. {error}")
+    found.update(("versions", mark, None) for mark in map(versions.mark_of, history.versions()) if mark)
+    return found, failed

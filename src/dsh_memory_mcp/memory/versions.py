@@ -2,7 +2,7 @@
 
 import difflib
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -14,9 +14,9 @@ from dsh_memory_mcp.base.history import Version
 from dsh_memory_mcp.facts import file as fact_file
 from dsh_memory_mcp.facts import folders, record
 from dsh_memory_mcp.facts.file import Line
-from dsh_memory_mcp.facts.folders import Folder
+from dsh_memory_mcp.memory import facts, notes
 from dsh_memory_mcp.memory.access import Memory
-from dsh_memory_mcp.notes import note, workspace
+from dsh_memory_mcp.notes import workspace
 
 _MAX_COMPARED_LINES = 5000  # difflib's time can grow with their square
 
@@ -42,7 +42,7 @@ def restore(memory: Memory, name: str) -> Version:
         version = version or next((version for version, _ in _steps(memory, name, all_projects=True)), None)
         if version is None:
             raise NotFound(f"History holds nothing called {name!r}; nothing changed. `lmemory history` lists versions.")
-        if not is_here(memory, version):
+        if not any(reachable(memory, [version])):
             raise _elsewhere(name, version)
         if _current(memory, version) == version.text:
             memory.notify("It already was that version; nothing changed.")
@@ -53,14 +53,31 @@ def restore(memory: Memory, name: str) -> Version:
     return version
 
 
-def is_here(memory: Memory, version: Version) -> bool:
-    """Whether a version is of a store that this caller has open, or of one that has since been moved or deleted."""
-    file = Path(version.file)
+def mark_of(version: Version) -> str | None:
+    """Whose it is. An older version of a fact has only its file's place to tell."""
     if version.kind == "note":
-        root = Path(*file.parts[: -len(version.subject.split("/"))])
-        return not root.is_dir() or root.resolve() == memory.workspace.resolve()
-    project = folders.holding(file).project
-    return memory.sees(str(project) if project else None) or not file.parents[2].is_dir()
+        return notes.mark_of(version.subject, (version.text or "").encode(errors="replace"))
+    project = folders.holding(Path(version.file)).project
+    return version.project or (str(project) if project else None)
+
+
+def is_here(memory: Memory, version: Version) -> bool:
+    """Whether a version is of a store that this caller has open. A workspace that is gone was this one."""
+    if version.kind == "fact":
+        return memory.sees(mark_of(version))
+    root = Path(*Path(version.file).parts[: -len(version.subject.split("/"))])
+    return not root.is_dir() or root.resolve() == memory.workspace.resolve()
+
+
+def reachable(memory: Memory, past: Iterable[Version]) -> Iterator[Version]:
+    """Those that are here, and those of a project that is gone, which no one could open to restore or erase them."""
+    reaches: dict[tuple[str, str | None], bool] = {}
+    for version in past:
+        if (place := (version.file, version.project)) not in reaches:
+            mark = mark_of(version) if version.kind == "fact" else None
+            reaches[place] = is_here(memory, version) or bool(mark and not projects.marked(mark).folder.is_dir())
+        if reaches[place]:
+            yield version
 
 
 def line_of(memory: Memory, version: Version) -> Line:
@@ -74,7 +91,7 @@ def _steps(memory: Memory, subject: str | None, all_projects: bool = False) -> I
     following: dict[tuple[str, Path | None], str | None] = {}
     for version in history.versions(subject and _spelled(subject)):
         here = is_here(memory, version)
-        if not (all_projects or (here and (subject or not _is_of_another_project(memory, version)))):
+        if not (all_projects or (here and (subject or memory.sees(mark_of(version))))):
             continue
         key = version.subject, None if here else Path(version.file).parent
         after = following[key] if key in following else _current(memory, version)
@@ -86,50 +103,37 @@ def _steps(memory: Memory, subject: str | None, all_projects: bool = False) -> I
 def _elsewhere(name: str, version: Version) -> Invalid:
     if version.kind == "note":
         return Invalid(f"{name} is of {version.file}, in another workspace; nothing changed. Set `root` to that one.")
-    project = folders.holding(Path(version.file)).project
+    project = projects.marked(mark_of(version) or "").folder
     return Invalid(
         f'{name} is of the project {project}; nothing changed. To restore it there, open it: --project "{project}". '
         f'If this project is a copy that takes its place, run `lmemory relocate "{project}" .` first.'
     )
 
 
-def _is_of_another_project(memory: Memory, version: Version) -> bool:
-    with suppress(Invalid):
-        if version.kind == "note" and version.text:
-            return not memory.sees(note.parse(version.subject, version.text.encode()).project)
-    return False
-
-
 def _restore_fact(memory: Memory, version: Version) -> None:
-    first = Path(version.file)
-    path, _ = _fact_now(memory, version) or (first, None)
+    path, _ = _fact_now(memory, version) or (Path(version.file), None)
     folder = folders.holding(path)
-    gone = folder not in memory.fact_folders()
-    if gone and not memory.project:
-        raise Invalid(f"{folder.project} is gone; nothing changed. Name the project to restore into with --project.")
     if version.text is None:
         memory.fact_store(folder).delete(path, version.subject, "restore")
-    elif not (line := line_of(memory, version)).fact:
+        facts.spread(memory, version.subject, None)
+        return
+    if not (line := line_of(memory, version)).fact:
         raise Invalid(f"{version.id} is damaged; nothing changed. `lmemory history` lists other versions.")
-    elif gone:
-        memory.fact_store(folders.of_project(memory.require_project().root)).restore(None, line)
-        memory.notify(f"{folder.project} is gone, so the fact was restored into {memory.require_project().root}.")
-    elif path.exists():
+    if folder.project and not memory.project:
+        raise Invalid(f"{folder.project} is gone; nothing changed. Name the project to restore into with --project.")
+    if path.exists() and folder in memory.fact_folders():
         memory.fact_store(folder).restore(path, line)
     else:  # git or a move took the file away, and may bring it back
-        memory.fact_store(_written_folder(folder)).restore(None, line)
-
-
-def _written_folder(folder: Folder) -> Folder:
-    if folder.project:
-        return folders.of_project(folder.project)
-    return folders.user() if folder.layer == "user" else folders.shared()
+        memory.fact_store(facts.folder_for(memory, folder.layer)).restore(None, line)
+    facts.spread(memory, version.subject, line.fact)
+    if not is_here(memory, version):
+        memory.notify(f"{folder.project} is gone, so the fact was restored into {memory.require_project().root}.")
 
 
 def _fact_now(memory: Memory, version: Version) -> tuple[Path, str] | None:
     """The file that holds a version's fact today, and its line. The fact or its folder may have moved."""
     first = Path(version.file)
-    project = memory.project if is_here(memory, version) else projects.once_at(str(first.parent))
+    project = memory.project if any(reachable(memory, [version])) else projects.marked(mark_of(version) or "")
     candidates = [(folder, path) for folder in folders.visible(project) for path in folder.fact_files()]
     for folder, path in sorted(candidates, key=lambda candidate: candidate[1] != first):
         data = files.read(path) or b""

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from dsh_memory_mcp.base import files, history, home
+from dsh_memory_mcp.base import erased, files, history, home
 from dsh_memory_mcp.base.errors import Conflict, Invalid
 from dsh_memory_mcp.notes import excerpts, header, note
 from dsh_memory_mcp.notes.header import Header
@@ -50,20 +50,21 @@ class NoteStore:
         file = files.confine(self.root, self.root / path)
         with files.write_lock():
             if data is None or not file.exists():
-                history.keep("note", path, file, self._decodable(path, files.read(file)), "restore", self.client)
+                history.keep(
+                    "note", path, file, self._decodable(path, files.read(file)), action="restore", client=self.client
+                )
             if data is None:
                 files.remove(file)
             else:
                 self._edit(path, lambda _: data, keep_as="restore")
 
-    def drop_excerpts(self, path: str, gists: set[str]) -> None:
-        def change(old: bytes | None) -> bytes:
-            # Whatever the page's encoding, the other lines keep their bytes.
-            return excerpts.without((old or b"").decode(errors="surrogateescape"), gists).encode(
-                errors="surrogateescape"
-            )
+    def edit_text(self, path: str, change: Callable[[str, str], str]) -> None:
+        """Keep no copy. `change` takes the path and the text; whatever the encoding, what it leaves keeps its bytes."""
 
-        files.edit(files.confine(self.root, self.root / path), change)
+        def changed(old: bytes | None) -> bytes:
+            return change(path, (old or b"").decode(errors="surrogateescape")).encode(errors="surrogateescape")
+
+        files.edit(files.confine(self.root, self.root / path), changed)
 
     def erase(self, path: str) -> None:
         files.remove(files.confine(self.root, self.root / path))
@@ -87,7 +88,8 @@ class NoteStore:
             if check:
                 check(new)
             if old is not None and worth_keeping(old, new):
-                history.keep("note", path, file, old, keep_as, self.client)
+                following = erased.lines(_Page.of(new).body)
+                history.keep("note", path, file, old, action=keep_as, client=self.client, following=following)
             return new
 
         return files.edit(file, checked)

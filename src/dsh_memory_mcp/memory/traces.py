@@ -1,0 +1,100 @@
+"""What still holds an erased fact, in its own words or in others. These are the user's to erase, so they are named."""
+
+import calendar
+import json
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from dsh_memory_mcp.base import files, history
+from dsh_memory_mcp.base.history import Version
+from dsh_memory_mcp.facts import derived
+from dsh_memory_mcp.memory import versions
+from dsh_memory_mcp.memory.access import Memory
+from dsh_memory_mcp.search.reader import Reader
+from dsh_memory_mcp.search.tokens import tokens
+from dsh_memory_mcp.search.view import EVERYTHING
+
+_NAMED = 20
+_HOW_TO_ERASE = "A person can edit a file, or erase a note, dialog or fact with `lmemory erase PATH|ID --confirm`."
+# A term is rare in at most this many items, or in a large store this share of them.
+_RARE_COUNT, _RARE_SHARE = 20, 0.02
+# A capital inside a sentence, or a long word with a digit.
+_NAME = re.compile(r"(?<=[^\s.!?:]) +([A-Z]\w{2,})|\b(?=\w*\d)(\w{6,})", re.ASCII)
+_DATES = frozenset(tokens(" ".join([*calendar.day_name, *calendar.month_name])))
+
+
+@dataclass(frozen=True)
+class _Telltales:
+    rare: set[str]
+    names: set[str]  # those of `rare` that give the fact away on their own
+
+    @classmethod
+    def of(cls, reader: Reader, entry: str) -> "_Telltales":
+        frequencies, items = reader.frequencies(tokens(entry))
+        rare = {term for term, count in frequencies.items() if count <= max(_RARE_COUNT, _RARE_SHARE * items)}
+        # Only a word's first token: the parts of an identifier are ordinary words.
+        names = {term for match in _NAME.finditer(entry) for term in tokens(match[0])[:1]}
+        return cls(rare, rare & names - _DATES)
+
+    def show_in(self, words: Iterable[str]) -> bool:
+        """In a small store every word is rare, so a few shared ones prove nothing."""
+        held = self.rare.intersection(words)
+        return bool(held & self.names) or (len(held) >= 2 and len(held) > len(self.rare) / 2)
+
+
+def name(memory: Memory, entry: str) -> None:
+    """Name what still holds the text: other memory, unreadable lines, and copies that editors or sync tools made."""
+    holders = memory.reader(EVERYTHING, facts=True, workspace=True).holders(entry)
+    unread = [memory.workspace / problem.path for problem in memory.reader(EVERYTHING, workspace=True).problems()]
+    beside = [path for folder in memory.fact_folders() for path in files.matching(folder.path, "*.remember*")]
+    spellings = {entry.encode(), files.json_line(entry)[1:-2], json.dumps(entry)[1:-1].encode()}
+    for path in dict.fromkeys([*unread, *sorted(beside)]):
+        is_table = path.match(derived.TABLES) and path.with_suffix(".jsonl").exists()
+        if not is_table and _holds(path, spellings):
+            holders.append(path.relative_to(memory.workspace).as_posix() if path in unread else str(path))
+    for path in history.paths():
+        if (version := history.read(path)) is None:
+            holders += [str(path)] if _holds(path, spellings) else []
+        elif any(spelling.decode() in (version.text or "") for spelling in spellings):
+            holders.append(f"the history of {version.subject}")
+    if holders := list(dict.fromkeys(holders)):
+        memory.notify(f"The text still stands in: {_listed(holders)}. {_HOW_TO_ERASE}")
+    if others := [each for each in _retellings(memory, entry) if each not in holders]:
+        advice = "" if holders else f" {_HOW_TO_ERASE}"
+        memory.notify(f"These share its rarest words, and may still hold it: {_listed(others)}.{advice}")
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+    return ", ".join(names[:_NAMED]) + more
+
+
+def _holds(path: Path, spellings: set[bytes]) -> bool:
+    with suppress(OSError):
+        if path.is_file() and not path.is_symlink():
+            with path.open("rb") as lines:
+                return any(spelling in line for line in lines for spelling in spellings)
+    return False
+
+
+def _retellings(memory: Memory, entry: str) -> list[str]:
+    """The notes, dialog and history that hold a rare name of the entry, or most of its rare terms in one passage."""
+    reader = memory.reader(EVERYTHING, workspace=True)
+    telltales = _Telltales.of(reader, entry)
+    paths = [path for path, words in reader.with_terms(telltales.rare) if telltales.show_in(words)]
+    past = (
+        f"the history of {version.subject}"
+        for version in history.versions()
+        if any(telltales.show_in(tokens(passage)) for passage in _passages(memory, version))
+    )
+    return list(dict.fromkeys([*sorted(paths), *past]))
+
+
+def _passages(memory: Memory, version: Version) -> list[str]:
+    if version.kind == "note":
+        return re.split(r"\n\s*\n", version.text or "")
+    fact = versions.line_of(memory, version).fact
+    return [f"{fact.entry}\n{fact.cues}"] if fact else []
