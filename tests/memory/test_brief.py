@@ -15,16 +15,59 @@ SMALL_TALK = (
 )
 
 
-def test_rules_come_by_layer_and_newest_first_with_their_source(home):
+def test_rules_come_by_owner_and_newest_first_with_their_source(home):
     home.write_facts(fact("Old.", type="rules", createdAt=10**12), fact("New.", type="rules"), fact("A lesson."))
-    home.write_rows(home.project / ".dsh/lmemory" / FACT_FILE, [fact("Ours.", type="rules")])
+    ours = [fact("Ours.", type="rules"), fact("Never.", type="rules", domain="RedLines")]
+    home.write_rows(home.project / ".dsh/lmemory" / FACT_FILE, ours)
     home.write_rows(home.facts / "global" / FACT_FILE, [fact("Everyone's.", type="rules", layer="global")])
 
     lines = ClaudeCode(home).start().splitlines()[2:-1]
 
-    assert [line.partition("] ")[2] for line in lines[:4]] == ['"Ours."', '"New."', '"Old."', '"Everyone\'s."']
-    assert lines[0].startswith("- [project 2026-08-1")
-    assert "1 user lessons" in lines[4]
+    assert [line.rpartition("] ")[2] for line in lines[:-1]] == [
+        *("Red lines:", '"Never."'),
+        *("The user's own rules:", '"New."', '"Old."', '"Everyone\'s."'),
+        *("This repository's rules:", '"Ours."'),
+    ]
+    assert lines[1].startswith("- [project 2026-08-1")
+    assert "1 user lessons" in lines[-1]
+
+
+@pytest.mark.parametrize("domain", ["Style", "RedLines"])
+@pytest.mark.parametrize("crowded", ["project", "user"])
+def test_neither_the_user_nor_the_repository_is_crowded_out(home, domain, crowded):
+    folders = {"project": home.project / ".dsh/lmemory", "user": home.facts}
+    crowd = [
+        fact(f"Rule {number} of very many, {'and a long one ' * 6}", type="rules", domain=domain)
+        for number in range(60)
+    ]
+    home.write_rows(folders.pop(crowded) / FACT_FILE, crowd)
+    home.write_rows(folders.popitem()[1] / FACT_FILE, [fact("The other side.", type="rules", createdAt=10**12)])
+
+    context = ClaudeCode(home).start()
+
+    assert "The other side." in context
+    assert 3500 < len(context) <= 4000
+
+
+def test_an_old_red_line_comes_before_newer_rules(home):
+    newer = (fact(f"Rule {number} of very many, {'and a long one ' * 6}", type="rules") for number in range(150))
+    home.write_facts(fact("Never force-push.", type="rules", domain="RedLines", createdAt=10**12), *newer)
+
+    assert "Never force-push." in ClaudeCode(home).start().splitlines()[3]
+
+
+def test_a_rule_for_one_folder_names_it(home, agent):
+    agent.remember("Use pnpm.", type="rules", layer="project", domain="DirScoped", scope="web/")
+
+    assert '"Use pnpm." (only for "web/")' in ClaudeCode(home).start()
+
+
+def test_a_line_of_the_brief_that_is_stored_again_adds_nothing(home, agent):
+    agent.remember('Quote "names" as {{ name }}.', type="rules", domain="DirScoped", scope="web/")
+
+    for layer in ("user", "project") * 3:
+        (line,) = (line for line in agent.call("recall")["brief"].splitlines() if line.startswith("- "))
+        assert agent.remember(line, type="rules", layer=layer)["duplicate"]
 
 
 def test_summary_mode_global_quotes_global_rules_and_counts_the_rest(home):

@@ -10,6 +10,7 @@ from dsh_memory_mcp.base.files import Json
 from dsh_memory_mcp.cli.console import Command, Report, reports
 from dsh_memory_mcp.facts.record import DOMAINS, LAYERS, TYPES
 from dsh_memory_mcp.memory import Memory, brief, edits, facts, search
+from dsh_memory_mcp.memory.currency import Served
 from dsh_memory_mcp.provider import team
 from dsh_memory_mcp.search.view import StoredFact
 
@@ -134,5 +135,5 @@ def fact_line(memory: Memory, stored: StoredFact) -> str:
     return f"{fact.id}  {clock.day(fact.created_at, memory.zone)}  {fact.layer} {fact.type}  {fact.entry}"
 
 
-def fact_data(stored: StoredFact) -> Json:
+def fact_data(stored: StoredFact | Served) -> Json:
     return stored.fact.to_row() | {"file": stored.file} | ({"score": stored.score} if stored.score else {})

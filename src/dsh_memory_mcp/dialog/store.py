@@ -13,6 +13,7 @@ from dsh_memory_mcp.dialog.turns import Turn
 
 LineTest = Callable[[int, bytes], bool]  # takes a line's number and its bytes
 
+_TAIL_BYTES = 256 * 1024
 # What a row says of its turn, as opposed to what was said.
 _BOOKKEEPING = ("session_id", "role", "at", "created_at", "name", "project", "projectId", "id", "type")
 
@@ -24,6 +25,14 @@ def read(root: Path, path: str, zone: tzinfo, only: LineTest | None = None) -> I
         for number, raw in enumerate(lines, 1):
             if only is None or only(number, raw):
                 yield raw, _turn_in(raw, zone)
+
+
+def tail(root: Path, path: str, zone: tzinfo) -> list[Turn]:
+    """The last turns of a file of any size."""
+    file = files.confine(root, root / path)
+    with files.reporting("read", file), file.open("rb") as lines:
+        lines.seek(max(lines.seek(0, io.SEEK_END) - _TAIL_BYTES, 0))
+        return [turn for raw in lines if (turn := _turn_in(raw, zone))]
 
 
 def reword(root: Path, path: str, zone: tzinfo, change: Callable[[Turn, str], str], only: LineTest) -> None:

@@ -6,10 +6,11 @@ from typing import Annotated
 from pydantic import Field
 
 from dsh_memory_mcp.base import clock
+from dsh_memory_mcp.base.files import Json
 from dsh_memory_mcp.facts.record import DOMAINS, LAYERS, MAX_ENTRY, TYPES
-from dsh_memory_mcp.memory import Memory, brief, erasure, facts, reading, search
+from dsh_memory_mcp.memory import Memory, brief, currency, erasure, facts, reading, search
+from dsh_memory_mcp.memory.currency import Served
 from dsh_memory_mcp.provider import team
-from dsh_memory_mcp.search.view import StoredFact
 from dsh_memory_mcp.server.toolbox import ADDS, CHANGES, READS, fitting, one_of, tool
 
 Type = Annotated[str | None, one_of(*TYPES)]
@@ -31,8 +32,11 @@ class Entry:
     entryPoint: str
     references: str
     createdAt: int
+    updatedAt: int | None = None
     cues: str | None = None
     score: float | None = None
+    stale: str | None = None
+    changed: str | None = None
 
 
 @dataclass
@@ -53,6 +57,7 @@ class Remembered:
     jsonlPath: str
     mdPath: str
     similar: list[Similar]
+    superseded: str | None = None
 
 
 @dataclass
@@ -98,30 +103,44 @@ def remember(
     scope: str | None = None,
     entryPoint: str | None = None,
     references: str | None = None,
+    supersedes: str | None = None,
 ) -> Remembered:
     """Save one lasting fact, unasked, when the user states a preference, corrects you or decides something (rules),
     or you find a cause or pitfall (lessons, up to 300 characters). Not for progress, secrets or what the code shows.
     layer: project is committed for the team; user is personal, in all projects. ALWAYS give cues, as later questions
     rarely share the entry's words: 3-5 phrases split by ";", in other words and in each of the user's languages,
     naming when it will be needed, e.g. "customer charged twice; retrying a payment; 重复扣款". scope: the module.
-    If `similar` holds an outdated fact, update or delete it."""
+    supersedes: the id of a fact that this one replaces, as when a decision has changed."""
     fact = facts.draft(
         memory, type=type, layer=layer, entry=entry, domain=domain, scope=scope,
         entry_point=entryPoint, references=references, cues=cues,
     )  # fmt: skip
-    done = facts.remember(memory, fact)
-    paths = ("-", "-") if done.duplicate else (str(done.file), str(done.file.with_suffix(".md")))
+    done = facts.remember(memory, fact, supersedes=supersedes)
     similar = [
         Similar(
             each.fact.id,
             _shortened(memory, each.fact.entry, _SIMILAR),
             each.fact.layer,
-            clock.day(each.fact.created_at, memory.zone),
+            clock.day(each.fact.at, memory.zone),
         )
         for each in done.similar
     ]
     echoed = _shortened(memory, done.fact.entry, _ECHOED)
-    return Remembered(True, done.duplicate, done.fact.id, done.fact.type, echoed, *paths, similar)
+    if similar:
+        memory.notify(
+            "If this replaces a similar fact, call remember again with the same entry and supersedes=<its id>."
+        )
+    return Remembered(
+        remembered=True,
+        duplicate=done.duplicate,
+        id=done.fact.id,
+        type=done.fact.type,
+        entry=echoed,
+        jsonlPath="-" if done.duplicate else str(done.file),
+        mdPath="-" if done.duplicate else str(done.file.with_suffix(".md")),
+        similar=similar,
+        superseded=done.superseded.id if done.superseded else None,
+    )
 
 
 @tool(READS)
@@ -150,7 +169,7 @@ def recall(
         return Recalled(
             fitting(memory, entries, "The brief quotes them all.", reserve=len(standing.text)), standing.text
         )
-    found = search.recall(memory, query or "", wanted, limit, team.ranker(memory))
+    found = currency.served(memory, search.recall(memory, query or "", wanted, limit, team.ranker(memory)))
     return Recalled(fitting(memory, [_entry(memory, each, each.file.name) for each in found], "Narrow the query."))
 
 
@@ -179,7 +198,7 @@ def find(
         memory, id=id, type=type, domain=domain, scope=scope, layer=layer, missing_cues=missing_cues
     )
     found, total = facts.find(memory, wanted, min(limit, 200), offset)
-    entries = fitting(memory, [_entry(memory, each, str(each.file)) for each in found], "")
+    entries = fitting(memory, [_entry(memory, each, str(each.file)) for each in currency.served(memory, found)], "")
     if offset + len(entries) < total:
         memory.notify(f"{total - offset - len(entries)} more match. Go on with offset={offset + len(entries)}.")
     return Found(entries, total)
@@ -209,15 +228,11 @@ def delete(memory: Memory, id: str, confirm: bool = False) -> Deleted:
     return Deleted(facts.delete(memory, id, confirm=confirm), id)
 
 
-def _entry(memory: Memory, stored: StoredFact, file: str) -> Entry:
-    fact = stored.fact
-    scope, entry, entry_point, references, cues = (
-        _clipped(memory, text) for text in (fact.scope, fact.entry, fact.entry_point, fact.references, fact.cues)
-    )
-    return Entry(
-        fact.id, file, fact.type, fact.domain, scope, fact.layer, entry, entry_point, references, fact.created_at,
-        cues or None, stored.score,
-    )  # fmt: skip
+def _entry(memory: Memory, served: Served, file: str) -> Entry:
+    row = served.fact.to_row() | {"file": file, "score": served.score, "stale": served.stale, "changed": served.changed}
+    del row["schemaVersion"]
+    shown: Json = {key: _clipped(memory, value) if isinstance(value, str) else value for key, value in row.items()}
+    return Entry(**shown)
 
 
 def _shortened(memory: Memory, entry: str, budget: int) -> str:

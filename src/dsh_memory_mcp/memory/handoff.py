@@ -1,0 +1,100 @@
+"""Where the last conversation in a project stopped, in whichever client it was held. It needs no model."""
+
+import re
+from collections.abc import Set
+from dataclasses import dataclass
+
+from dsh_memory_mcp.base import clock
+from dsh_memory_mcp.base.errors import StorageFailure
+from dsh_memory_mcp.dialog import store as dialog_store
+from dsh_memory_mcp.dialog import work
+from dsh_memory_mcp.dialog.turns import Turn
+from dsh_memory_mcp.memory import notes
+from dsh_memory_mcp.memory.access import Memory
+from dsh_memory_mcp.memory.brief import as_data
+from dsh_memory_mcp.search.tokens import tokens
+
+_TRIED = 5  # conversations, since the last few may be small talk
+_A_REQUEST = 3  # words; "thanks" and "gotta run" have fewer
+_ITEMS = 6
+_RESUMING = re.compile(
+    r"(?i)\bwhere (?:did|had|have|were|was|are) (?:we|I|you)\b(?: (?:leave off|left off|stop|g[eo]t to|up to|at)|\W*$)"
+    r"|\b(?:we|I|you) (?:left off|were (?:working on|doing|in the middle of))\b"
+    r"|\bwhat (?:were|was) (?:we|I) (?:doing|working on)"
+    r"|\b(?:continue|resume|carry on|go on|pick up|finish)\b.{0,30}"
+    r"\b(?:yesterday|last (?:time|session|night|week)|previous session)"
+    r"|\b(?:what(?:'s| is)|anything) (?:still )?(?:left|open|unfinished|remaining)\b"
+    r"|(?:继续|接着).{0,6}(?:昨天|昨晚|上次|上回|之前)"
+    r"|(?:昨天|上次|上回|之前).{0,12}(?:继续|接着|到哪|没做完|没完成|没弄完|还剩)"
+    r"|(?:做|进行|搞|弄|干|聊|写|改)到哪|还有(?:什么|哪些|啥)没"
+)
+
+
+@dataclass(frozen=True)
+class Handoff:
+    path: str
+    at: int
+    request: str
+    reply: str
+    todos: tuple[str, ...]
+    files: tuple[str, ...]
+    branch: str
+
+    def text(self, memory: Memory, with_reply: bool = False) -> str:
+        parts = {
+            "request": work.shortened(" ".join(self.request.split()), 240),
+            "open to-dos": "; ".join(work.shortened(todo, 100) for todo in self.todos[:_ITEMS]),
+            "files changed": work.shortened(", ".join(self.files[-_ITEMS:]), 200),
+            "branch": self.branch[:80],
+            "last reply": work.shortened(self.reply, 600 if with_reply else 200)
+            if with_reply or not self.todos
+            else "",
+        }
+        heading = f"Where the last session stopped ({clock.day(self.at, memory.zone)}; memory_read {self.path}):"
+        return "\n".join([heading, *(f"- {name}: {as_data(value)}" for name, value in parts.items() if value)])
+
+
+def latest(memory: Memory, skip: Set[str] = frozenset()) -> Handoff | None:
+    """Of this project's conversations alone: one that belongs to none says nothing of the work here."""
+    dialogs = [file for file in notes.listing(memory) if file.source == "dialog" and file.path not in skip]
+    ours = [file for file in dialogs if file.project in (memory.marks or {None})]
+    for file in sorted(ours, key=lambda file: (file.at or 0, file.path), reverse=True)[:_TRIED]:
+        try:
+            turns = [
+                turn
+                for turn in dialog_store.tail(memory.workspace, file.path, memory.zone)
+                if memory.sees(turn.project)
+            ]
+        except StorageFailure:  # erased just now
+            continue
+        if found := _of(file.path, file.at or 0, turns):
+            return found
+    return None
+
+
+def is_asked_for(prompt: str) -> bool:
+    return len(prompt) < 200 and bool(_RESUMING.search(prompt))
+
+
+def _of(path: str, at: int, turns: list[Turn]) -> Handoff | None:
+    asked = [index for index, turn in enumerate(turns) if turn.role == "user" and _is_a_request(turn.text)]
+    worked = [index for index, turn in enumerate(turns) if turn.work]
+    # What the last work was for, rather than the goodbye that followed it.
+    start = max((index for index in asked if worked and index < worked[-1]), default=max(asked, default=None))
+    if start is None:
+        return None
+    done = [turn.work for turn in turns if turn.work]
+    replies = [turn.text for turn in turns[start:] if turn.role == "assistant"]
+    return Handoff(
+        path=path,
+        at=at,
+        request=turns[start].text,
+        reply=next(filter(_is_a_request, reversed(replies)), ""),
+        todos=next((each.todos for each in reversed(done) if each.todos is not None), ()),
+        files=tuple(dict.fromkeys(file for each in done for file in each.files)),
+        branch=next((each.branch for each in reversed(done) if each.branch), ""),
+    )
+
+
+def _is_a_request(text: str) -> bool:
+    return len(set(tokens(text[:300], bigrams=False))) >= _A_REQUEST and not is_asked_for(text)

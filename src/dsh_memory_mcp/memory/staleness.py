@@ -1,0 +1,170 @@
+"""Whether the files that a project's facts name are still there. Where git cannot tell, nothing is said."""
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+from dsh_memory_mcp.base import clock, git
+from dsh_memory_mcp.facts.record import Fact
+from dsh_memory_mcp.memory.access import Memory
+
+_COMMITS_READ = 2000
+_FEW_LINES = 10
+_PATH = re.compile(
+    r"(?<![\w/.:-])(?:\./)?(/?(?:[\w.@-]+/)*[\w.@-]*(?:\.[A-Za-z]\w*|/[\w.@-]*\w|/|file))(?![\w/-])", re.ASCII
+)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    stale: str | None = None  # why the fact may no longer hold
+    moved: dict[str, str] = field(default_factory=dict)  # from the path as the fact spells it
+    rewritten: list[str] = field(default_factory=list)  # files that have changed much since
+
+
+@dataclass(frozen=True)
+class _Removal:
+    commit: str | None  # None while it is not committed
+    at: int
+
+
+def check(memory: Memory, facts: Iterable[Fact]) -> dict[str, Verdict]:
+    """By id, for those of which there is something to say."""
+    if not (memory.project and git.is_repository(checkout := memory.project.folder)):
+        return {}
+    named = {fact: paths for fact in facts if fact.layer == "project" and (paths := _named_by(fact, checkout))}
+    if not named or not (head := git.ask(checkout, "rev-parse", "--verify", "--quiet", "HEAD").decode().strip()):
+        return {}
+    past = _past(checkout, head)
+    verdicts = {fact.id: past.judge(memory, fact, paths) for fact, paths in named.items()}
+    return {fact_id: verdict for fact_id, verdict in verdicts.items() if verdict != Verdict()}
+
+
+def paths_in(text: str) -> list[str]:
+    """What looks like a file or a folder in a text. Git knows which of these are."""
+    return list(dict.fromkeys(_PATH.findall(text.replace("\\", "/"))))[:20]
+
+
+def _named_by(fact: Fact, checkout: Path) -> dict[str, bool]:
+    """Each path, and whether the fact points at it. Its text may also speak of one that was gone already."""
+    pointers = [
+        re.sub(r"(?:#|::|:\d).*", "", each.strip())
+        for each in re.split(r"[;,]", f"{fact.entry_point};{fact.references}")
+    ]
+    named = dict.fromkeys(paths_in(fact.entry), False) | dict.fromkeys(pointers, True)
+    inside = checkout.as_posix() + "/"
+    spelled = {
+        path.replace("\\", "/").removeprefix(inside).removeprefix("./"): is_pointer
+        for path, is_pointer in named.items()
+    }
+    return {path: is_pointer for path, is_pointer in spelled.items() if path.strip("-./") and "\0" not in path}
+
+
+@lru_cache(maxsize=8)
+def _past(checkout: Path, head: str) -> "_Past":
+    return _Past(checkout, head)
+
+
+class _Past:
+    """What git knows of one commit and the line of commits that led to it. Each part is asked for once."""
+
+    def __init__(self, checkout: Path, head: str) -> None:
+        self._checkout = checkout
+        self._head = head
+        self._tracked = set(self._fields("ls-tree", "-r", "-z", "--name-only", head))
+        older = self._fields("rev-list", "--first-parent", "-1", f"--skip={_COMMITS_READ}", head)
+        self._commits = f"{older[0]}..{head}" if older else head
+        self._renames: dict[str, dict[str, str]] = {}
+        self._rewritten: dict[tuple[str, int], bool] = {}
+
+    def judge(self, memory: Memory, fact: Fact, paths: dict[str, bool]) -> Verdict:
+        stale, moved, rewritten = None, {}, []
+        for spelled, is_pointer in paths.items():
+            if self._exists(spelled):
+                rewritten += [spelled] if self._is_rewritten(spelled, fact.at) else []
+            elif fates := self._fates(spelled):
+                path, (removal, successor) = max(fates.items(), key=lambda fate: (bool(fate[1][1]), fate[1][0].at))
+                if not is_pointer and removal.at // 1000 < fact.at // 1000:  # git keeps whole seconds
+                    continue
+                if successor:
+                    within_folder = path.partition(spelled.rstrip("/"))[2]
+                    moved[spelled] = successor.removesuffix(within_folder)
+                else:
+                    when = f"on {clock.day(removal.at, memory.zone)}" if removal.commit else "in the working tree"
+                    stale = stale or f"It names {spelled}, which was deleted {when}."
+        return Verdict(stale, moved, rewritten)
+
+    def _fates(self, spelled: str) -> dict[str, tuple[_Removal, str | None]]:
+        """The files that a path meant, each with its removal and any path that it has now. Empty if one remains."""
+        tracked = _meant(spelled, self._tracked)
+        if any(map(self._exists, tracked)):
+            return {}
+        uncommitted = self._changes("diff", self._head) if tracked else {}
+        removals = {path: _Removal(None, clock.now()) for path in tracked if path in uncommitted}
+        removals = (
+            removals if tracked else {path: self._removals[path] for path in _meant(spelled, self._removals)[:50]}
+        )
+        return {path: (removal, self._followed(path)) for path, removal in removals.items()}
+
+    def _followed(self, path: str) -> str | None:
+        for _ in range(10):
+            if self._exists(path):
+                return path
+            if path in self._tracked:
+                return self._changes("diff", self._head).get(path) or None
+            if not (removal := self._removals.get(path)) or not removal.commit:
+                break
+            if removal.commit not in self._renames:
+                self._renames[removal.commit] = self._changes("diff", f"{removal.commit}^", removal.commit)
+            if not (path := self._renames[removal.commit].get(path, "")):
+                break
+        return None
+
+    @cached_property
+    def _removals(self) -> dict[str, _Removal]:
+        """The latest deletion of each path on this branch."""
+        commits = reversed(self._log("--diff-filter=D", "--no-renames", "--name-only"))
+        return {path: _Removal(commit, at) for commit, at, paths in commits for path in paths}
+
+    def _is_rewritten(self, path: str, since: int) -> bool:
+        """Whether commits have since taken out half as many lines as the file now has."""
+        if path in self._tracked and (path, since) not in self._rewritten:
+            period = f"--since={since // 1000 - 1} +0000"
+            commits = self._log("--numstat", "--no-renames", period, "--", f":(literal){path}")
+            counts = (row.split("\t")[1] for _, _, rows in commits for row in rows)
+            removed = sum(int(count) for count in counts if count.isdecimal())
+            now = git.ask(self._checkout, "show", f"{self._head}:{path}") if removed >= _FEW_LINES else b""
+            self._rewritten[path, since] = removed >= max(_FEW_LINES, now.count(b"\n") / 2)
+        return self._rewritten.get((path, since), False)
+
+    def _log(self, *options: str) -> list[tuple[str, int, list[str]]]:
+        found: list[tuple[str, int, list[str]]] = []
+        for each in self._fields("log", "-z", "--first-parent", "-m", "--format=%x01%H %ct", self._commits, *options):
+            if each.startswith("\1"):
+                commit, seconds = each[1:].split()
+                found.append((commit, int(seconds) * 1000, []))
+            elif found:
+                found[-1][2].append(each)
+        return found
+
+    def _changes(self, *command: str) -> dict[str, str]:
+        """The paths that a diff takes away, each with its new path, or with "" if it has none."""
+        fields = iter(self._fields(*command, "-z", "-M", "--name-status", "--diff-filter=DR", "--no-ext-diff"))
+        return {next(fields): next(fields) if status.startswith("R") else "" for status in fields}
+
+    def _fields(self, *arguments: str) -> list[str]:
+        return list(
+            filter(None, (each.strip("\n") for each in os.fsdecode(git.ask(self._checkout, *arguments)).split("\0")))
+        )
+
+    def _exists(self, path: str) -> bool:
+        return os.path.lexists(self._checkout / path)
+
+
+def _meant(spelled: str, paths: Iterable[str]) -> list[str]:
+    """A path may be given by its end alone, and a folder stands for its files."""
+    folder = spelled.rstrip("/") + "/"
+    return [path for path in paths if path == spelled or path.endswith(f"/{spelled}") or path.startswith(folder)]
