@@ -16,7 +16,7 @@ from dsh_memory_mcp.panel.app import application
 from dsh_memory_mcp.panel.gate import Keys
 from dsh_memory_mcp.panel.pages.settings import GROUPS
 from dsh_memory_mcp.panel.visit import ACTIONS, PAGES
-from dsh_memory_mcp.provider.review.finding import PROBLEMS
+from dsh_memory_mcp.provider.findings import PROBLEMS
 from tests.fake_provider import provider_fixture  # noqa: F401
 from tests.support import fact, turn
 

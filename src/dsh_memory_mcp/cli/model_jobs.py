@@ -7,10 +7,10 @@ import click
 
 from dsh_memory_mcp.base import clock
 from dsh_memory_mcp.cli.console import Command, Report, reports, table
-from dsh_memory_mcp.dream.unattended_dream import job as dreaming
+from dsh_memory_mcp.dream import unattended_dream
 from dsh_memory_mcp.memory import Memory
-from dsh_memory_mcp.provider import pricing, review, team, usage
-from dsh_memory_mcp.provider.extraction import job as extraction
+from dsh_memory_mcp.provider import extraction, pricing, review, team, usage
+from dsh_memory_mcp.provider.findings import ReviewFinding
 
 
 @click.command()
@@ -19,11 +19,14 @@ from dsh_memory_mcp.provider.extraction import job as extraction
 @reports
 def dream(memory: Memory, if_due: bool, all_projects: bool) -> Report:
     """Have the provider turn new dialog into notes."""
-    dreamt = dreaming.run_if_due(memory) if if_due else dreaming.run(memory, all_projects=all_projects)
+    dreamt = unattended_dream.run_if_due(memory) if if_due else unattended_dream.run(memory, all_projects=all_projects)
     if dreamt is None:
         return Report({"ran": False}, "No dream was run.")
     lines = [f"Sources read: {dreamt.sources}." if dreamt.sources else "Nothing is new since the last dream."]
     lines += [f"Wrote {path}" for path in dreamt.notes] + [f"Gave cues to {each}" for each in dreamt.cued]
+    lines += [f"May be outdated: {each['id']}  {each['entry']}\n  {each['reason']}" for each in dreamt.conflicts]
+    if dreamt.conflicts:
+        lines.append("Nothing was deleted. `lmemory review` lists these until they are settled.")
     return Report({"ran": True} | asdict(dreamt), "\n".join(lines))
 
 
@@ -54,24 +57,53 @@ def review_options(command: Command) -> Command:
 @click.command("review")
 @click.argument("only", required=False, metavar="[LAYER|DOMAIN]")
 @review_options
+@click.option("--keep", metavar="ID", help="With --apply: keep this fact, and delete the finding's others.")
+@click.option("--dismiss", type=int, metavar="N", help="Hide a finding until one of its facts changes.")
+@click.option("--all-projects", is_flag=True, help="Every registered project's facts, each kept apart.")
 @reports
-def review_facts(memory: Memory, only: str | None, local: bool, numbers: tuple[int, ...]) -> Report:
+def review_facts(
+    memory: Memory,
+    only: str | None,
+    local: bool,
+    numbers: tuple[int, ...],
+    keep: str | None,
+    dismiss: int | None,
+    all_projects: bool,
+) -> Report:
     """Find facts that repeat, contradict or have gone stale."""
-    return review_report(memory, only, local, numbers)
-
-
-def review_report(memory: Memory, only: str | None, local: bool, numbers: tuple[int, ...]) -> Report:
+    if keep and len(numbers) != 1:
+        raise click.UsageError("--keep goes with one --apply N.")
+    if dismiss is None:
+        return review_report(memory, only, local, numbers, keep=keep, all_projects=all_projects)
     if numbers:
-        applied = review.apply_each(memory, numbers)
+        raise click.UsageError("Give --dismiss and --apply in separate commands.")
+    review.dismiss(memory, dismiss)
+    return Report({"dismissed": dismiss}, f"Dismissed {dismiss}, until one of its facts changes.")
+
+
+def review_report(
+    memory: Memory,
+    only: str | None,
+    local: bool,
+    numbers: tuple[int, ...],
+    *,
+    keep: str | None = None,
+    all_projects: bool = False,
+) -> Report:
+    if numbers:
+        applied = review.apply_each(memory, numbers, keep)
         lines = [f"Applied {number}: {finding.fix}" for number, finding in applied.items()]
         text = "\n".join([*lines, "`lmemory restore ID` undoes a change."])
         return Report({"applied": list(applied)}, text, failed=len(applied) < len(set(numbers)))
-    done = review.run(memory, only, use_model=not local)
+    done = review.run(memory, only, use_model=not local, all_projects=all_projects)
     how = f"with {done.model}" if done.model else "without a model"
     blocks = [f"Facts reviewed {how}: {done.facts}. Findings: {len(done.findings)}."]
     blocks += [_finding_block(number, finding) for number, finding in enumerate(done.findings, 1)]
-    if any(finding.fix for finding in done.findings):
-        blocks.append("Nothing has changed. `lmemory review --apply N` applies a fix.")
+    if done.findings:
+        blocks.append(
+            "Nothing has changed. `lmemory review --apply N` applies a fix; with `--keep ID` it keeps only that fact.\n"
+            "`lmemory review --dismiss N` hides a finding."
+        )
     return Report(asdict(done), "\n\n".join(blocks))
 
 
@@ -108,7 +140,7 @@ def show_usage(memory: Memory, days: int) -> Report:
 def show_pricing(memory: Memory) -> Report:
     """Show the price table that costs are worked out from."""
     prices = pricing.seed()
-    rows = [["model", "from", "base", "peak", "peak hours (UTC+8)"]]
+    rows = [["model", "from", "base", "peak", "weekday peak hours (UTC+8)"]]
     for period in prices.periods:
         start = clock.day(period.effectiveFrom, memory.zone) if period.effectiveFrom else "-"
         hours = ", ".join(f"{begin:g}-{end:g}" for begin, end in period.peak_hours) if period.peakPrices else "-"
@@ -123,8 +155,10 @@ def skipped_lines(skipped: list[dict[str, str]]) -> list[str]:
     return [f"Left out: {each['entry']}\n  {each['reason']}" for each in skipped]
 
 
-def _finding_block(number: int, finding: review.Finding) -> str:
-    lines = [f"{fact_id}  {entry}" for fact_id, entry in finding.entries.items()]
+def _finding_block(number: int, finding: ReviewFinding) -> str:
+    lines = [f"{fact.id}  {fact.date}  {fact.layer} {fact.type}  {fact.entry}" for fact in finding.facts]
+    if finding.project:
+        lines.append(f"In {finding.project}")
     if finding.fix:
         lines.append(f"Fix: {finding.fix}")
     elif finding.suggestedEntry:

@@ -12,7 +12,7 @@ from dsh_memory_mcp.clients import events, known, transcripts
 from dsh_memory_mcp.clients.events import Event, Moment
 from dsh_memory_mcp.dialog import injected, session
 from dsh_memory_mcp.dialog.turns import Turn
-from dsh_memory_mcp.dream import runs, schedule
+from dsh_memory_mcp.dream import schedule
 from dsh_memory_mcp.memory import Caller, Memory, brief, capture, reminders
 from dsh_memory_mcp.memory.session_state import SessionState
 from dsh_memory_mcp.provider import triggers
@@ -84,7 +84,7 @@ class _Hook:
 
     def _start(self) -> None:
         self._say(_NOT_READY)
-        pending = schedule.ANNOUNCEMENT if runs.is_due(self.memory) else ""
+        pending = schedule.ANNOUNCEMENT if schedule.is_due(self.memory) else ""
         self._say(_NOT_READY, pending)
         rules = brief.build(self.memory, reserve=len(injected.wrap("")))
         doubt = capture.doubt_about_settings(self.memory)

@@ -1,30 +1,38 @@
 """What a dream has not yet seen: new turns of dialog and new lines of daily pages."""
 
 import hashlib
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain, zip_longest
 
 from dsh_memory_mcp.base import clock, files
 from dsh_memory_mcp.base.errors import Failure
 from dsh_memory_mcp.dialog import store as dialog_store
-from dsh_memory_mcp.memory import Memory, notes, reading
+from dsh_memory_mcp.facts.record import Fact
+from dsh_memory_mcp.memory import Memory, notes, search
 from dsh_memory_mcp.notes import note
+from dsh_memory_mcp.provider import packing
 from dsh_memory_mcp.search.lookup import File
 from dsh_memory_mcp.search.view import Filter
 
 UNMARKED = ""
-BUDGET = 11_000
-_MAX_FROM_USER = 2000
+BUDGET = 10_000
+_MAX_TURN = {"user": 2000, "work": 400}
 _MAX_REPLY = 600
 _MAX_PIECE = BUDGET // 2  # one that could never fit would block every dream
 _COST_OF_A_SOURCE = 200
+_SENTENCES_CHECKED = 200
+_FACTS_OF_A_SENTENCE = 3
+_SENTENCE_END = re.compile(r"(?<=[。！？\n])|(?<=[.!?])\s")
+_SPEAKER = re.compile(r"(?m)^(?:user|assistant|work): ")
 
 # By owner (a project's mark, or UNMARKED) and path: the digests of the lines that dreams have seen.
 Seen = dict[str, dict[str, list[str]]]
 
 
 @dataclass
-class Source:
+class Passage:
     path: str
     project: str | None
     date: str
@@ -33,7 +41,7 @@ class Source:
 
 @dataclass
 class Material:
-    sources: list[Source] = field(default_factory=list)
+    sources: list[Passage] = field(default_factory=list)
     shown: Seen = field(default_factory=dict)
     more: bool = False  # the budget ended it
 
@@ -52,24 +60,32 @@ def gather(memory: Memory, seen: Seen, since: int = 0) -> Material:
     # A dialog file may mix projects, so its turns are sorted out one by one.
     listed = [file for file in notes.listing(memory, Filter(all_projects=True)) if _is_material(memory, file, since)]
     for file in sorted(listed, key=lambda file: (file.at or 0, file.path), reverse=True):
-        known = {owner: set(seen.get(owner, {}).get(file.path, ())) for owner in (UNMARKED, *memory.marks)}
-        sources: dict[str, Source] = {}
+        known = {digest for owner in (UNMARKED, *memory.marks) for digest in seen.get(owner, {}).get(file.path, ())}
+        sources: dict[str | None, Passage] = {}
         for piece in _pieces(memory, file):
-            if piece.owner not in known or piece.digest in known[piece.owner] or piece.at < since:
+            if not memory.sees(piece.owner or None) or piece.digest in known or piece.at < since:
                 continue
-            if (text := reading.head(piece.text, _MAX_PIECE)) != piece.text:
-                text += "… [memory_read returns the rest]"
-            room -= len(files.json_line(text).decode()) + (0 if piece.owner in sources else _COST_OF_A_SOURCE)
+            text = packing.ends(piece.text, _MAX_PIECE, " [… memory_read returns the middle …] ")
+            project = str(memory.project.folder) if memory.project and piece.owner else None
+            room -= len(files.json_line(text).decode()) + (0 if project in sources else _COST_OF_A_SOURCE)
             if room < 0:
                 material.more = True
                 return material
-            if piece.owner not in sources:
-                project = str(memory.project.folder) if memory.project and piece.owner else None
-                sources[piece.owner] = Source(file.path, project, clock.day(piece.at, memory.zone))
-                material.sources.append(sources[piece.owner])
-            sources[piece.owner].text += text + "\n"
+            if project not in sources:
+                sources[project] = Passage(file.path, project, clock.day(piece.at, memory.zone))
+                material.sources.append(sources[project])
+            sources[project].text += text + "\n"
             material.shown.setdefault(piece.owner, {}).setdefault(file.path, []).append(piece.digest)
     return material
+
+
+def facts_concerned(memory: Memory, passages: list[Passage]) -> list[Fact]:
+    """Those that the material may confirm or overturn. Every sentence's best match comes before any second best."""
+    lines = (_SENTENCE_END.split(_SPEAKER.sub("", passage.text)) for passage in passages)
+    sentences = list(dict.fromkeys(filter(None, map(str.strip, chain(*lines)))))[:_SENTENCES_CHECKED]
+    matches = [search.recall(memory, sentence[:500], limit=_FACTS_OF_A_SENTENCE) for sentence in sentences]
+    ranked = sorted(filter(None, matches), key=lambda found: found[0].score or 0, reverse=True)
+    return list(dict.fromkeys(each.fact for each in chain(*zip_longest(*ranked)) if each))
 
 
 def _is_material(memory: Memory, file: File, since: int) -> bool:
@@ -87,8 +103,7 @@ def _pieces(memory: Memory, file: File) -> Iterator[_Piece]:
 def _turns(memory: Memory, file: File) -> Iterator[_Piece]:
     for number, (raw, turn) in enumerate(dialog_store.read(memory.workspace, file.path, memory.zone), 1):
         if turn and turn.role != "system":
-            limit = _MAX_FROM_USER if turn.role == "user" else _MAX_REPLY
-            text = turn.text if len(turn.text) <= limit else f"{turn.text[:limit]}… [the rest is line {number}]"
+            text = packing.ends(turn.text, _MAX_TURN.get(turn.role, _MAX_REPLY), f" [… all is in line {number} …] ")
             yield _Piece(
                 turn.project or UNMARKED, _digest(raw.strip()), turn.at or file.at or 0, f"{turn.speaker}: {text}"
             )

@@ -1,29 +1,29 @@
 """The dream: hand an agent what is new, and count the run only when it says that it has finished."""
 
-import os
-from collections.abc import Callable
+import secrets
 from dataclasses import dataclass
+
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
 
 from dsh_memory_mcp.base import clock, files
 from dsh_memory_mcp.base.errors import Invalid
-from dsh_memory_mcp.base.files import Json
-from dsh_memory_mcp.dream import material, rules, schedule
-from dsh_memory_mcp.dream.material import UNMARKED, Source
+from dsh_memory_mcp.dream import material, schedule
+from dsh_memory_mcp.dream.material import UNMARKED, Material, Passage, Seen
 from dsh_memory_mcp.memory import Memory, facts, tidiness
-from dsh_memory_mcp.notes import day_pages
-from dsh_memory_mcp.provider import packing
+from dsh_memory_mcp.provider import instructions, packing
 from dsh_memory_mcp.search.view import Filter
 
-FORMAT_VERSION = 1
-_OFFERS_KEPT = 10
+_UNFINISHED_KEPT = 20
 _MAX_DAYS = 3650
 
 
 @dataclass(frozen=True)
 class Dream:
+    id: str
     done: bool
-    material: list[Source]
+    material: list[Passage]
     more: bool  # another dream would get more material
+    facts: list[str]  # those that the material bears on
     related: list[str]  # digest notes on the same topics
     duplicates: list[str]  # pairs of notes, or of facts, that may repeat or contradict each other
     conflicts: list[str]  # notes of that kind
@@ -32,71 +32,142 @@ class Dream:
     rules: str
 
 
+class _Unfinished(BaseModel):
+    id: str = ""  # older versions gave none
+    project: str | None = None
+    at: NonNegativeInt = 0
+    shown: Seen
+
+    def is_of(self, memory: Memory) -> bool:
+        return self.project in (memory.marks or {None})
+
+
+class _DreamProgress(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    formatVersion: int = 1
+    seen: Seen = {}
+    offers: list[_Unfinished] = []  # oldest first
+    finished: dict[str, NonNegativeInt] = {}
+
+
 def begin(memory: Memory, days: int | None = None) -> Dream:
     """`days` limits the material to that many calendar days, today included."""
-    new = material.gather(memory, _progress(memory)["seen"], 0 if days is None else _start_of(days, memory))
-    with files.write_lock():
-        progress = _progress(memory)
-        others = [offer for offer in progress["offers"] if not _is_ours(memory, offer)]
-        offer = {"project": memory.mark, "pid": os.getpid(), "at": clock.now(), "shown": new.shown}
-        _save(memory, progress | {"offers": [*others, offer][-_OFFERS_KEPT:]})
+    new = unseen(memory, days)
+    dream_id = _register(memory, new.shown)
     if new.more:
         memory.notify("More material is waiting. Finish this dream, then start another.")
     if not new.sources:
         memory.notify("Nothing is new since the last finished dream.")
-    uncued, _ = facts.find(memory, Filter(missing_cues=True), limit=20)
+    uncued = [each.fact for each in facts.find(memory, Filter(missing_cues=True), limit=20)[0]]
+    dangling = tidiness.dangling_links(memory)[:20]
     return Dream(
+        id=dream_id,
         done=False,
         material=new.sources,
         more=new.more,
-        related=packing.within(1200, tidiness.related_notes(memory, [source.text for source in new.sources])),
-        duplicates=packing.within(2000, tidiness.alike_notes(memory) + tidiness.alike_facts(memory)),
-        conflicts=packing.within(600, tidiness.conflict_notes(memory)),
-        dangling=packing.within(
-            1200, [f"{link.source}: [[{link.target}]]" for link in tidiness.dangling_links(memory)[:20]]
-        ),
+        facts=_facts_to_check(memory, new.sources),
+        related=packing.within(1000, tidiness.related_notes(memory, [source.text for source in new.sources])),
+        duplicates=packing.within(1600, tidiness.alike_notes(memory) + tidiness.alike_facts(memory)),
+        conflicts=packing.within(500, tidiness.conflict_notes(memory)),
+        dangling=packing.within(800, [f"{link.source}: [[{link.target}]]" for link in dangling]),
         without_cues=packing.within(
-            2000, [f"{each.fact.id}: {each.fact.entry[:200]}" for each in uncued if each.fact.layer != "global"]
+            1500, [f"{each.id}: {each.entry[:200]}" for each in uncued if each.layer != "global"]
         ),
-        rules=rules.CHINESE if memory.settings.chinese else rules.ENGLISH,
+        rules=instructions.dream_rules(memory.settings),
     )
 
 
-def finish(memory: Memory) -> Dream:
-    """Mark as seen exactly what `begin` showed. Whatever was written since stays new."""
+def finish(memory: Memory, dream_id: str | None = None) -> Dream:
+    """Mark as seen what that dream showed. Without an id it is this session's earliest."""
     with files.write_lock():
         progress = _progress(memory)
-        # This process's own offer, else that of an earlier one: the server may have restarted in between.
-        offers = [offer for offer in progress["offers"] if offer.get("project") == memory.mark]
-        offer = max(reversed(offers), key=lambda each: _is_ours(memory, each), default=None)
-        if offer is None:
-            raise Invalid("No dream is under way; nothing changed. Call memory_dream without done first.")
-        for owner, paths in offer["shown"].items():
-            for path, digests in paths.items():
-                seen = progress["seen"].setdefault(owner, {})
-                seen[path] = list(dict.fromkeys(seen.get(path, []) + digests))
-        progress["offers"].remove(offer)
-        progress["finished"][memory.mark or UNMARKED] = clock.now()
+        meant = _possibly_meant(memory, progress, dream_id)
+        # Where it may be any of several, only what all of them showed has surely been seen.
+        _add_seen(memory, progress, _shown_by_all(meant))
+        closed = [each for each in meant if each is meant[0] or _lines(each.shown) <= _lines(progress.seen)]
+        progress.offers = [each for each in progress.offers if each not in closed]
         _save(memory, progress)
         schedule.record_run(memory, f"finished by {memory.client}")
-    return Dream(True, [], False, [], [], [], [], [], "The dream is finished.")
+    if not _lines(meant[-1].shown) <= _lines(progress.seen):
+        memory.notify("Several dreams were under way, so some material will come again. Pass `id` with done=true.")
+    for other in progress.offers:
+        if other.is_of(memory) and other.id in memory.caller.session.dreams:
+            memory.notify(f"Dream {other.id} is still unfinished. If you have done it too, finish it by its id.")
+    return Dream(
+        id=meant[0].id, done=True, material=[], more=False, facts=[], related=[], duplicates=[], conflicts=[],
+        dangling=[], without_cues=[], rules="The dream is finished.",
+    )  # fmt: skip
 
 
-def is_due(memory: Memory) -> bool:
-    """A scheduled run is pending, or was done in another project, which could not see this one's dialog."""
-    if schedule.is_pending(memory):
-        return True
-    if not (memory.settings.dream_enabled and memory.mark):
-        return False
-    runs = files.read_object(schedule.metadata(memory, "dream-task.json")).get("runs")
-    runs = runs if isinstance(runs, list) else []
-    queued = [run for run in runs if isinstance(run, dict) and run.get("status") == "skipped"]
-    due = clock.parse(queued[-1].get("at"), memory.zone) if queued else None
-    finished = _progress(memory)["finished"].get(memory.mark, 0)
-    if due is None or finished >= due:
-        return False
-    pages = memory.workspace.glob(day_pages.path_of("*", memory.mark))
-    return any(clock.day(finished, memory.zone) <= page.parent.name <= clock.day(due, memory.zone) for page in pages)
+def unseen(memory: Memory, days: int | None = None) -> Material:
+    return material.gather(memory, _progress(memory).seen, 0 if days is None else _start_of(days, memory))
+
+
+def mark_seen(memory: Memory, dreamt: Material) -> None:
+    """For a dream that begins and ends within one call."""
+    with files.write_lock():
+        _add_seen(memory, progress := _progress(memory), dreamt.shown)
+        _save(memory, progress)
+        schedule.record_run(memory, f"finished by {memory.client}")
+
+
+def _register(memory: Memory, shown: Seen) -> str:
+    """The dream's id. A session that asks again, and gets the same material, is still in the same dream."""
+    begun = memory.caller.session.dreams
+    with files.write_lock():
+        progress = _progress(memory)
+        for each in progress.offers:
+            if each.id in begun and each.is_of(memory) and each.shown == shown:
+                return each.id
+        new = _Unfinished(id=f"d-{secrets.token_hex(4)}", project=memory.mark, at=clock.now(), shown=shown)
+        progress.offers = [*progress.offers, new][-_UNFINISHED_KEPT:]
+        _save(memory, progress)
+    begun.append(new.id)
+    return new.id
+
+
+def _possibly_meant(memory: Memory, progress: _DreamProgress, dream_id: str | None) -> list[_Unfinished]:
+    meant = [each for each in progress.offers if each.is_of(memory)]
+    if dream_id:
+        meant = [each for each in meant if each.id == dream_id.strip()]
+    elif begun := memory.caller.session.dreams:  # else the server has restarted since the dream began
+        meant = [each for each in meant if each.id in begun][:1]
+    if not meant:
+        which = f" with id {dream_id!r:.40}" if dream_id else ""
+        raise Invalid(f"No dream is under way here{which}; nothing changed. Call memory_dream without done first.")
+    return meant
+
+
+def _facts_to_check(memory: Memory, passages: list[Passage]) -> list[str]:
+    lines = [
+        f"{fact.id} ({fact.layer} {fact.type}, {clock.day(fact.at, memory.zone)}): {packing.ends(fact.entry, 300)}"
+        for fact in material.facts_concerned(memory, passages)
+    ]
+    if len(shown := packing.within(3000, lines)) < len(lines):
+        memory.notify(
+            f"The closest {len(shown)} of {len(lines)} facts are shown. Use recall for whatever else changed."
+        )
+    return shown
+
+
+def _lines(seen: Seen) -> set[tuple[str, str, str]]:
+    return {(owner, path, digest) for owner, paths in seen.items() for path in paths for digest in paths[path]}
+
+
+def _shown_by_all(dreams: list[_Unfinished]) -> Seen:
+    common: Seen = {}
+    for owner, path, digest in sorted(set.intersection(*(_lines(each.shown) for each in dreams))):
+        common.setdefault(owner, {}).setdefault(path, []).append(digest)
+    return common
+
+
+def _add_seen(memory: Memory, progress: _DreamProgress, shown: Seen) -> None:
+    for owner, paths in shown.items():
+        seen = progress.seen.setdefault(owner, {})
+        for path, digests in paths.items():
+            seen[path] = list(dict.fromkeys(seen.get(path, []) + digests))
+    progress.finished[memory.mark or UNMARKED] = clock.now()
 
 
 def _start_of(days: int, memory: Memory) -> int:
@@ -104,44 +175,16 @@ def _start_of(days: int, memory: Memory) -> int:
     return clock.parse(first_day, memory.zone) or 0
 
 
-def _is_ours(memory: Memory, offer: Json) -> bool:
-    return (offer.get("project"), offer.get("pid")) == (memory.mark, os.getpid())
+def _progress(memory: Memory) -> _DreamProgress:
+    stored = files.read_object(schedule.metadata(memory, schedule.PROGRESS_FILE))
+    try:
+        return _DreamProgress.model_validate(stored)
+    except ValidationError as error:
+        damaged = {flaw["loc"][0] for flaw in error.errors()}
+    for key in sorted(map(str, damaged)):
+        memory.notify(f"`{key}` in {schedule.PROGRESS_FILE} is damaged and starts afresh, so material may come again.")
+    return _DreamProgress.model_validate({key: value for key, value in stored.items() if key not in damaged})
 
 
-def _progress(memory: Memory) -> Json:
-    stored = files.read_object(schedule.metadata(memory, "dream-progress.json"))
-    blank: Json = {"formatVersion": FORMAT_VERSION, "seen": {}, "offers": [], "finished": {}}
-    progress = blank | stored
-    sound = {
-        "seen": _is_seen(progress["seen"]),
-        "offers": isinstance(progress["offers"], list) and all(map(_is_offer, progress["offers"])),
-        "finished": _is_map(progress["finished"], _is_time),
-    }
-    for key in (key for key in sound if not sound[key]):
-        memory.notify(f"`{key}` in dream-progress.json is damaged and starts afresh, so a dream may repeat material.")
-        progress[key] = blank[key]
-    return progress
-
-
-def _is_offer(value: object) -> bool:
-    return isinstance(value, dict) and _is_seen(value.get("shown")) and _is_time(value.get("at", 0))
-
-
-def _is_seen(value: object) -> bool:
-    return _is_map(value, lambda paths: _is_map(paths, _is_digests))
-
-
-def _is_digests(value: object) -> bool:
-    return isinstance(value, list) and all(isinstance(each, str) for each in value)
-
-
-def _is_time(value: object) -> bool:
-    return isinstance(value, int) and value >= 0
-
-
-def _is_map(value: object, is_sound: Callable[[object], bool]) -> bool:
-    return isinstance(value, dict) and all(map(is_sound, value.values()))
-
-
-def _save(memory: Memory, progress: Json) -> None:
-    files.replace(schedule.metadata(memory, "dream-progress.json"), files.json_line(progress))
+def _save(memory: Memory, progress: _DreamProgress) -> None:
+    files.replace(schedule.metadata(memory, schedule.PROGRESS_FILE), files.json_line(progress.model_dump()))

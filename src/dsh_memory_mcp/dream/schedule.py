@@ -8,8 +8,10 @@ from pathlib import Path
 from dsh_memory_mcp.base import clock, files, settings
 from dsh_memory_mcp.base.files import Json
 from dsh_memory_mcp.memory import Memory
+from dsh_memory_mcp.notes import day_pages
 
 ANNOUNCEMENT = "A scheduled dream is due. When the user's task allows, call memory_dream and follow its rules."
+PROGRESS_FILE = "dream-progress.json"
 _RUNS_KEPT = 20
 
 
@@ -21,11 +23,26 @@ class Schedule:
     next: str | None
     pending: int
     runs: list[Json]
+    dream: Json | None = None  # one that was begun on the spot
 
 
 def is_pending(memory: Memory) -> bool:
     """Whether a run is queued or overdue. Writes nothing, so any reply may ask."""
-    return bool(_queued(memory)) or _is_due(memory, _task(memory))
+    return bool(_queued(memory)) or _is_overdue(memory, _task(memory))
+
+
+def is_due(memory: Memory) -> bool:
+    """A run is pending, or was done in another project, which could not see this one's dialog."""
+    if is_pending(memory):
+        return True
+    queued = [run for run in _runs(_task(memory)) if run.get("status") == "skipped"]
+    due = clock.parse(queued[-1].get("at"), UTC) if queued else None
+    if not (memory.settings.dream_enabled and due):
+        return False
+    finished = _last_finished(memory)
+    pages = (page for mark in memory.marks for page in memory.workspace.glob(day_pages.path_of("*", mark)))
+    first, last = clock.day(finished, memory.zone), clock.day(due, memory.zone)
+    return finished < due and any(first <= page.parent.name <= last for page in pages)
 
 
 def status(memory: Memory) -> Schedule:
@@ -64,7 +81,7 @@ def tick(memory: Memory) -> None:
         task = _task(memory)
         if _is_current(memory, task):
             return
-        if _is_due(memory, task):
+        if _is_overdue(memory, task):
             enqueue(memory, "timer")
             task = _with_run(task, "skipped", f"queued; was due {task['nextRunAt']}")
         _save(memory, task)
@@ -90,7 +107,7 @@ def record_run(memory: Memory, detail: str, error: str | None = None) -> None:
 
 def next_run(cron: str, after: int, zone: tzinfo) -> int:
     """Cron runs on the wall clock: a repeated time counts once, and a skipped one happens an hour later."""
-    from croniter import croniter
+    from croniter import croniter  # every hook asks this module whether a dream is due, and few need more
 
     times = croniter(cron, clock.local(after, zone).replace(tzinfo=None, fold=0))
     while (moment := clock.to_ms(times.get_next(datetime).replace(tzinfo=zone))) <= after:
@@ -100,6 +117,12 @@ def next_run(cron: str, after: int, zone: tzinfo) -> int:
 
 def metadata(memory: Memory, name: str) -> Path:
     return files.confine(memory.workspace, memory.workspace / "metadata" / name)
+
+
+def _last_finished(memory: Memory) -> int:
+    by_mark = files.read_object(metadata(memory, PROGRESS_FILE)).get("finished")
+    times = [clock.parse(by_mark.get(mark), UTC) for mark in memory.marks] if isinstance(by_mark, dict) else []
+    return max(filter(None, times), default=0)
 
 
 def _task(memory: Memory) -> Json:
@@ -115,7 +138,7 @@ def _runs(task: Json) -> list[Json]:
     return [run for run in runs if isinstance(run, dict)][-_RUNS_KEPT:] if isinstance(runs, list) else []
 
 
-def _is_due(memory: Memory, task: Json) -> bool:
+def _is_overdue(memory: Memory, task: Json) -> bool:
     due = clock.parse(task.get("nextRunAt"), UTC)
     return memory.settings.dream_enabled and due is not None and due <= clock.now()
 

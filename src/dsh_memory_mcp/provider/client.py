@@ -2,18 +2,17 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import httpx
 import tenacity
 
-from dsh_memory_mcp import provider
-from dsh_memory_mcp.base import files
-from dsh_memory_mcp.memory import Memory
-from dsh_memory_mcp.provider import ProviderFailure, nodes, usage, wire
-from dsh_memory_mcp.provider.wire import A, Question
+from dsh_memory_mcp.base import files, log
+from dsh_memory_mcp.memory import Caller, Memory
+from dsh_memory_mcp.provider import nodes, usage, wire
+from dsh_memory_mcp.provider.wire import A, ProviderFailure, Question
 
 MAX_CONCURRENT = 4
 ATTEMPTS = 3
@@ -35,7 +34,7 @@ def ask_each(
     memory: Memory, label: str, questions: Sequence[Question[A]], within: float | None = None
 ) -> list[A | ProviderFailure]:
     """An answer or a failure for each question. `within` limits the seconds for all of them together."""
-    return asyncio.run(_ask_each(memory, label, provider.endpoint(memory.settings), questions, within))
+    return asyncio.run(_ask_each(memory, label, wire.endpoint(memory.settings), questions, within))
 
 
 def ask_some(
@@ -49,6 +48,19 @@ def ask_some(
     if failures:
         memory.notify(f"{len(failures)} of {len(results)} calls were skipped, so this is incomplete. {failures[0]}")
     return [None if isinstance(result, ProviderFailure) else result for result in results]
+
+
+def in_background(memory: Memory, name: str, job: Callable[[Memory], object]) -> None:
+    """No one reads its notices, so a failure goes to the log. A job must bear being cut off when the process ends."""
+    own = replace(memory, caller=Caller(name, environ=memory.caller.environ, lasting=True), notices=[])
+
+    def run() -> None:
+        try:
+            job(own)
+        except Exception as error:
+            log.error(f"{name} failed" + (f" ({error.reason})" if isinstance(error, ProviderFailure) else ""), error)
+
+    threading.Thread(target=run, name=name, daemon=True).start()
 
 
 async def _ask_each(
@@ -65,19 +77,21 @@ async def _ask_each(
     except (httpx.InvalidURL, ImportError, ValueError, OSError):
         raise ProviderFailure("no connection could be set up", "Check baseUrl and the proxy variables.") from None
     async with http:
-        session = _Session(memory, label, http, url, until)
+        exchange = _Exchange(memory, http, label=label, url=url, until=until)
         heartbeat = asyncio.create_task(_beat(memory))
         try:
-            return await asyncio.gather(*map(session.result_of, questions))
+            return await asyncio.gather(*map(exchange.result_of, questions))
         finally:
             heartbeat.cancel()
 
 
 @dataclass
-class _Session:
+class _Exchange:
+    """The calls of one job."""
+
     memory: Memory
-    label: str
     http: httpx.AsyncClient
+    label: str
     url: str
     until: float | None
     plain: bool = False  # the server has refused an optional parameter
@@ -110,16 +124,21 @@ class _Session:
     async def _attempt(self, question: Question[A]) -> A:
         settings = self.memory.settings
         model = usage.model_for(settings, self.label)
-        response, body = await self._post(wire.request(settings, model, question, self.plain))
+        plain = self.plain
+        response, body = await self._post(wire.request(settings, model, question, plain))
         if spent := wire.tokens(body):
             fresh = spent.prompt_tokens - spent.cached
-            usage.record(self.memory, self.label, model, fresh, spent.completion_tokens, spent.cached)
+            usage.record(
+                self.memory, self.label, model, fresh=fresh, output=spent.completion_tokens, cached=spent.cached
+            )
         if response.is_success:
             return wire.answer(body, question, settings.key_in_effect)
         failure = wire.refusal(
             response.status_code, body, response.headers.get("Retry-After", ""), settings.key_in_effect
         )
-        self.plain |= isinstance(failure, wire.TooDemanding) and settings.provider == "openai-compatible"
+        if isinstance(failure, wire.Malformed) and settings.provider == "openai-compatible" and not plain:
+            self.plain = True
+            return await self._attempt(question)
         raise failure
 
     async def _post(self, request: files.Json) -> tuple[httpx.Response, bytes]:

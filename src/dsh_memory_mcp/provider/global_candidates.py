@@ -1,21 +1,22 @@
 """Let a model propose global facts, from a document or from other layers, and write them once a person confirms."""
 
 import math
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError
 
-from dsh_memory_mcp.base import clock, files
+from dsh_memory_mcp.base import clock, files, home
 from dsh_memory_mcp.base.errors import Conflict, Failure, Invalid, NotFound
 from dsh_memory_mcp.base.files import Json
 from dsh_memory_mcp.facts import exports, record
 from dsh_memory_mcp.facts.record import NO_PATH, Fact
 from dsh_memory_mcp.memory import Memory, facts, global_layer
-from dsh_memory_mcp.provider import ProviderFailure, client, packing, pricing, staging, tasks
-from dsh_memory_mcp.provider.wire import Question, one_of
+from dsh_memory_mcp.provider import client, instructions, packing, pricing
+from dsh_memory_mcp.provider.wire import ProviderFailure, Question, one_of
 from dsh_memory_mcp.search.view import Filter
 
 MAX_CANDIDATES = 10
@@ -45,13 +46,18 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class Source:
-    """What candidates are drawn from. Those staged under its `name` lapse when its `digest` changes."""
+class Origin:
+    """What candidates are drawn from. Those staged under its `name` lapse when one of its parts changes or goes."""
 
     name: str
-    digest: str
+    parts: frozenset[str]  # digests
     label: str
     questions: Callable[[], list[Question["_Offers"]]]
+
+
+class _Staged(BaseModel):
+    parts: set[str]
+    candidates: list[Fact]
 
 
 class _Offer(BaseModel):
@@ -72,14 +78,14 @@ class _Offers(BaseModel):
     candidates: list[_Offer]
 
 
-def from_file(memory: Memory, path: Path) -> Source:
+def from_file(memory: Memory, path: Path) -> Origin:
     if not path.is_file():
         raise NotFound(f"{path} is not a file; nothing was sent. Name a text document.")
     with files.reporting("read", path), path.open("rb") as file:
         return from_document(memory, str(path.resolve()), file.read(exports.MAX_BYTES + 1))
 
 
-def from_document(memory: Memory, name: str, data: bytes) -> Source:
+def from_document(memory: Memory, name: str, data: bytes) -> Origin:
     try:
         if len(data) > exports.MAX_BYTES:
             raise Invalid("over the limit of 1 MiB; split it")
@@ -90,38 +96,41 @@ def from_document(memory: Memory, name: str, data: bytes) -> Source:
 
     def questions() -> list[Question[_Offers]]:
         parts = _chunks(text, memory.settings.max_node_kb * 1000)
-        return [_question(memory, task, {"document": part}) for part in parts for task in tasks.FROM_DOCUMENT]
+        return [_question(memory, task, {"document": part}) for part in parts for task in instructions.FROM_DOCUMENT]
 
-    return Source(f"document {name}", files.digest(text), "extract", questions)
+    return Origin(f"document {name}", parts=frozenset([files.digest(text)]), label="extract", questions=questions)
 
 
-def from_other_layers(memory: Memory) -> Source:
+def from_other_layers(memory: Memory) -> Origin:
     """The user's facts and those of every registered project. They stay as they are."""
     packed = _promotable(memory)
     if not packed:
         raise NotFound("There are no user or project facts to promote; nothing was sent.")
-    questions = [_question(memory, tasks.PROMOTE, {"facts": node}) for node in packed]
-    return Source("promote", files.digest([row for node in packed for row in node]), "review", lambda: questions)
+    questions = [_question(memory, instructions.PROMOTE, {"facts": node}) for node in packed]
+    parts = frozenset(files.digest(row["entry"]) for node in packed for row in node)
+    return Origin("promote", parts=parts, label="review", questions=lambda: questions)
 
 
 def estimate(memory: Memory) -> Estimate:
     """What promoting would cost now. No call is made."""
     packed, model = _promotable(memory), memory.settings.review_model
-    counts = sum(map(len, packed)), len(packed)
+    counted = Estimate(sourceEntries=sum(map(len, packed)), nodeCount=len(packed))
     try:
         table = pricing.load()
     except Failure as error:
-        return Estimate(*counts, costError=str(error))
+        return replace(counted, costError=str(error))
     output = math.ceil(len(packed) * _ANSWER_CHARACTERS / 4)
     sizes = len(packed) * memory.settings.max_node_kb * 1024, sum(map(packing.size, packed))
     full, likely = (table.cost(model, clock.now(), math.ceil(size / 4), output) for size in sizes)
-    return Estimate(*counts, full, likely, None if full is not None else f"{model} has no price in {pricing.path()}.")
+    if full is None:
+        return replace(counted, costError=f"{model} has no price in {pricing.path()}.")
+    return replace(counted, costYuan=full, likelyYuan=likely)
 
 
-def preview(memory: Memory, source: Source, *, stage: bool = True) -> Candidates:
+def preview(memory: Memory, origin: Origin, *, stage: bool = True) -> Candidates:
     """Ask the model. Nothing is written to the global layer."""
     try:
-        answers = client.ask_some(memory, source.label, source.questions())
+        answers = client.ask_some(memory, origin.label, origin.questions())
     except ProviderFailure as failure:
         raise failure.leaving("Nothing was written.") from None
     result, distinct = Candidates(), dict[str, Fact]()
@@ -132,7 +141,7 @@ def preview(memory: Memory, source: Source, *, stage: bool = True) -> Candidates
         except Invalid as error:
             result.rejected.append({"entry": offer.entry, "reason": str(error)})
     for fact in distinct.values():
-        if facts.find(memory, Filter(entry=fact.entry, layer="global"))[1]:
+        if _is_global(memory, fact):
             result.skipped += 1
         else:
             result.candidates.append(fact)
@@ -140,27 +149,100 @@ def preview(memory: Memory, source: Source, *, stage: bool = True) -> Candidates
         memory.notify(f"{len(result.candidates)} candidates passed; the first {MAX_CANDIDATES} are kept.")
         del result.candidates[MAX_CANDIDATES:]
     if stage:
-        staged = {"digest": source.digest, "candidates": [asdict(fact) for fact in result.candidates]}
-        staging.keep("global", source.name, staged)
+        _stage(_file(origin), _Staged(parts=set(origin.parts), candidates=result.candidates))
     return result
 
 
-def confirm(memory: Memory, source: Source, *, staged_only: bool = False) -> Candidates:
-    """Write what `preview` staged, without a call. With nothing staged, ask the model and write at once."""
-    staged = staging.read("global", source.name)
-    if staged and staged["digest"] != source.digest:
+def confirm(memory: Memory, origin: Origin, *, staged_only: bool = False, only: Collection[str] = ()) -> Candidates:
+    """Write what `preview` staged, or `only` some of it by id. With nothing staged, ask the model and write at once."""
+    staged = _staged(_file(origin))
+    if staged and not staged.parts <= origin.parts:
         raise Conflict(
             "The source has changed since the preview, so that has lapsed; nothing was written. Preview again."
         )
-    if not staged and staged_only:
+    if not staged and (staged_only or only):
         raise NotFound("No candidates are staged; nothing was written. Preview again.")
-    result = (
-        Candidates([Fact(**row) for row in staged["candidates"]]) if staged else preview(memory, source, stage=False)
-    )
+    if not staged:
+        return _write(memory, preview(memory, origin, stage=False))
+    return _write(memory, Candidates(_chosen(staged.candidates, only) if only else staged.candidates))
+
+
+def waiting(memory: Memory) -> list[Fact]:
+    """The candidates of every preview that have been neither written nor discarded. No call is made."""
+    by_entry = {fact.entry: fact for fact in _all_staged()}
+    return [fact for fact in by_entry.values() if not _is_global(memory, fact)]
+
+
+def accept(memory: Memory, ids: Collection[str]) -> Candidates:
+    """Write some of those that are `waiting`. The person has read each, so its origin is not looked at again."""
+    return _write(memory, Candidates(_chosen(_all_staged(), ids)))
+
+
+def discard(ids: Collection[str]) -> None:
+    _unstage(_chosen(_all_staged(), ids))
+
+
+def promote(memory: Memory, fact_id: str, entry: str | None = None) -> facts.Remembered:
+    """Copy one fact of any project to the global layer, as it is or reworded. It needs no provider."""
+    found, _ = facts.find(memory, Filter(id=record.check_id(fact_id), all_projects=True))
+    if not found:
+        raise NotFound(f"No fact has id {fact_id!r}; nothing was written. Search for the fact to get its id.")
+    fact = found[0].fact
+    if fact.layer == "project":  # its paths mean nothing elsewhere
+        fact = replace(fact, entry_point=NO_PATH, references=NO_PATH)
+    copy = replace(fact, id=record.new_id(), created_at=clock.now(), updated_at=None, entry=entry or fact.entry)
+    return global_layer.add(memory, copy)
+
+
+def _write(memory: Memory, result: Candidates) -> Candidates:
     repeats = sum(global_layer.add(memory, fact).duplicate for fact in result.candidates)
-    result.wrote, result.skipped = len(result.candidates) - repeats, result.skipped + repeats
-    staging.drop("global", source.name)
-    return result
+    _unstage(result.candidates)
+    return replace(result, wrote=len(result.candidates) - repeats, skipped=result.skipped + repeats)
+
+
+def _chosen(candidates: list[Fact], ids: Collection[str]) -> list[Fact]:
+    wanted = set(map(record.check_id, ids))
+    if unknown := wanted - {fact.id for fact in candidates}:
+        raise NotFound(f"{min(unknown)} is no waiting candidate; nothing changed. Preview again.")
+    return [fact for fact in candidates if fact.id in wanted]
+
+
+def _is_global(memory: Memory, fact: Fact) -> bool:
+    return bool(facts.find(memory, Filter(entry=fact.entry, layer="global"))[1])
+
+
+def _file(origin: Origin) -> Path:
+    """Among the drafts, which quote memory, so that every erasure empties them."""
+    return home.drafts() / f"global-{files.digest(origin.name)}.json"
+
+
+def _staged(path: Path) -> _Staged | None:
+    with suppress(ValidationError):
+        return _Staged.model_validate(files.read_object(path))
+    return None
+
+
+def _previews() -> dict[Path, _Staged]:
+    return {path: staged for path in files.matching(home.drafts(), "global-*.json") if (staged := _staged(path))}
+
+
+def _all_staged() -> list[Fact]:
+    return sorted((fact for staged in _previews().values() for fact in staged.candidates), key=lambda fact: fact.at)
+
+
+def _stage(path: Path, staged: _Staged) -> None:
+    files.replace(path, files.json_file(staged.model_dump(mode="json")))
+
+
+def _unstage(used: list[Fact]) -> None:
+    entries = {fact.entry for fact in used}
+    with files.write_lock():
+        for path, staged in _previews().items():
+            left = [fact for fact in staged.candidates if fact.entry not in entries]
+            if not left:
+                files.remove(path)
+            elif left != staged.candidates:
+                _stage(path, _Staged(parts=staged.parts, candidates=left))
 
 
 def _promotable(memory: Memory) -> list[list[Json]]:
@@ -172,8 +254,9 @@ def _question(memory: Memory, task: str, data: Json) -> Question[_Offers]:
     def is_real(offer: _Offer) -> bool:
         return offer.verdict == "reject" or (offer.type in record.TYPES and offer.domain in record.DOMAINS)
 
+    domains = f"domain: one of {', '.join(record.DOMAINS)}."
     return Question(
-        f"{task}\n{tasks.GLOBAL_GATE}\ndomain: one of {', '.join(record.DOMAINS)}.\n{tasks.language(memory.settings)}",
+        "\n".join([task, instructions.GLOBAL_GATE, domains, instructions.language(memory.settings)]),
         data,
         _Offers,
         {"candidates": [_EXAMPLE]},
@@ -185,9 +268,19 @@ def _passed(memory: Memory, offer: _Offer) -> Fact:
     if offer.verdict.strip().lower() != "pass":
         raise Invalid(offer.reason or "The model rejected it.")
     cues = offer.cues if isinstance(offer.cues, str) else "; ".join(offer.cues)
-    paths = offer.entryPoint or NO_PATH, offer.references or NO_PATH
-    described = offer.type, offer.domain, offer.scope.strip(), "global", offer.entry.strip()
-    return global_layer.gated(memory, Fact(record.new_id(), clock.now(), *described, *paths, cues))
+    fact = Fact(
+        id=record.new_id(),
+        created_at=clock.now(),
+        type=offer.type,
+        domain=offer.domain,
+        scope=offer.scope.strip(),
+        layer="global",
+        entry=offer.entry.strip(),
+        entry_point=offer.entryPoint or NO_PATH,
+        references=offer.references or NO_PATH,
+        cues=cues,
+    )
+    return global_layer.gated(memory, fact)
 
 
 def _chunks(text: str, limit: int) -> list[str]:

@@ -1,77 +1,118 @@
-"""Node status: one small file for each running process, in the format of dsh-memory."""
+"""Node status: one small file for each running process, in the format of dsh-memory. The counts live only there."""
 
 import atexit
 import os
-import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from dsh_memory_mcp.base import clock, files, home
 from dsh_memory_mcp.base.errors import Failure
 from dsh_memory_mcp.base.files import Json
 from dsh_memory_mcp.facts import folders
 from dsh_memory_mcp.memory import Memory
-from dsh_memory_mcp.provider import ProviderFailure
+from dsh_memory_mcp.provider.wire import ProviderFailure
 
-FORMAT_VERSION = 1
 LABELS = ("recall", "extract", "review")
 HEARTBEAT_SECONDS = 15
 _STALE_AFTER = 60_000
-_IDLE = {"running": 0, "calls": 0, "lastAt": 0, "lastDurationMs": 0, "lastOk": True}
+_STARTED_AT = clock.now()  # tells this process from an earlier one with the same id
 
-_guard = threading.RLock()
-_started_at = clock.now()
-_jobs: dict[str, Json] = {label: dict(_IDLE) for label in LABELS}
-_teams: dict[str, Json] = {}
-_published: set[Path] = set()
+
+class _JobStatus(BaseModel):
+    running: int = 0
+    calls: int = 0
+    lastAt: int = 0
+    lastDurationMs: int = 0
+    lastOk: bool = True
+    lastError: str | None = None
+    runningSince: int | None = None
+
+
+class _JobStatuses(BaseModel):
+    recall: _JobStatus = Field(default_factory=_JobStatus)
+    extract: _JobStatus = Field(default_factory=_JobStatus)
+    review: _JobStatus = Field(default_factory=_JobStatus)
+
+
+class _ProcessStatus(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    formatVersion: Literal[1]
+    pid: int
+    startedAt: int
+    cwd: str
+    lastSeenAt: int
+    teams: list[Json] = []
+    summaryChars: int = 0  # the plugin requires it; a server holds no summary between calls
+    nodes: _JobStatuses = Field(default_factory=_JobStatuses)
+
+    @property
+    def silence(self) -> int:
+        return clock.now() - self.lastSeenAt
 
 
 def listing(memory: Memory) -> list[Json]:
     """This process, then the others seen within a day, stale ones last. Each row adds `own` and `stale`."""
-    now, others = clock.now(), []
-    for path in (path for folder in _folders() for path in folder.glob("*.json") if path.name != _name()):
-        row = files.read_object(path)
-        if _is_valid(row) and now - row["lastSeenAt"] <= clock.DAY:
-            others.append(row | {"own": False, "stale": now - row["lastSeenAt"] > _STALE_AFTER})
-    others.sort(key=lambda row: (row["stale"], -row["startedAt"]))
-    return [_own_row(memory) | {"own": True, "stale": False}, *others]
+    paths = [path for folder in _folders() for path in folder.glob("*.json") if path not in _own_files()]
+    others = [status for status in map(_read, paths) if status and status.silence <= clock.DAY]
+    others.sort(key=lambda status: (status.silence > _STALE_AFTER, -status.startedAt))
+    own = _own(memory)
+    return [
+        status.model_dump(exclude_none=True) | {"own": status is own, "stale": status.silence > _STALE_AFTER}
+        for status in (own, *others)
+    ]
 
 
-def publish(memory: Memory) -> None:
+def publish(memory: Memory, change: Callable[[_ProcessStatus], None] = lambda status: None) -> None:
     """Say that this process is alive. Without a provider that goes to the cache, and the store stays untouched."""
-    in_store, in_cache = _folders()
-    path = (in_store if memory.settings.provider else in_cache) / _name()
+    in_store, in_cache = _own_files()
+    path = in_store if memory.settings.provider else in_cache
     with suppress(Failure, OSError), files.write_lock():  # status must never fail the work that it describes
-        if path not in _published:
+        change(status := _own(memory))
+        if not path.exists():
             withdraw()
-            _published.add(path)
             _sweep(path.parent)
-        files.replace(path, files.json_line(_own_row(memory)), durable=False)
+            atexit.register(_unlink, path)
+        files.replace(path, files.json_line(status.model_dump(exclude_none=True)), durable=False)
 
 
-@atexit.register
 def withdraw() -> None:
-    """Without the write lock: no one else writes these files, and an exit must not wait."""
-    with suppress(KeyError, OSError):
-        while _published:
-            _published.pop().unlink(missing_ok=True)
+    for path in _own_files():
+        _unlink(path)
 
 
 def note_team(memory: Memory, size: int, characters: int) -> None:
-    with _guard:
-        _teams[_folder(memory)] = {"root": _folder(memory), "nodes": size, "chars": characters}
+    def change(status: _ProcessStatus) -> None:
+        others = [team for team in status.teams if team.get("root") != status.cwd]
+        status.teams = [*others, {"root": status.cwd, "nodes": size, "chars": characters}]
+
+    publish(memory, change)
 
 
 @contextmanager
 def calling(memory: Memory, label: str) -> Iterator[None]:
     """Count a model call, and publish its start and its end."""
-    job, began = _jobs[label], clock.now()
-    with _guard:
-        job["running"] += 1
-        job.setdefault("runningSince", began)
-    publish(memory)
+    began = clock.now()
     error: str | None = "it was cut short"
+
+    def start(status: _ProcessStatus) -> None:
+        job: _JobStatus = getattr(status.nodes, label)
+        job.running += 1
+        job.runningSince = job.runningSince or began
+
+    def end(status: _ProcessStatus) -> None:
+        job: _JobStatus = getattr(status.nodes, label)
+        job.running = max(job.running - 1, 0)
+        job.runningSince = job.runningSince if job.running else None
+        job.calls += 1
+        job.lastAt, job.lastDurationMs = began, clock.now() - began
+        job.lastOk, job.lastError = not error, error
+
+    publish(memory, start)
     try:
         yield
         error = None
@@ -79,57 +120,38 @@ def calling(memory: Memory, label: str) -> Iterator[None]:
         error = failure.reason
         raise
     finally:
-        with _guard:
-            job.update(running=job["running"] - 1, calls=job["calls"] + 1, lastAt=began)
-            job.update(lastDurationMs=clock.now() - began, lastOk=not error, lastError=error)
-            if not job["running"]:
-                del job["runningSince"]
-        publish(memory)
+        publish(memory, end)
 
 
-def _own_row(memory: Memory) -> Json:
-    with _guard:
-        jobs = {label: {key: value for key, value in job.items() if value is not None} for label, job in _jobs.items()}
-        return {
-            "formatVersion": FORMAT_VERSION,
-            "pid": os.getpid(),
-            "startedAt": _started_at,
-            "cwd": _folder(memory),
-            "lastSeenAt": clock.now(),
-            "teams": list(_teams.values()),
-            "summaryChars": 0,  # the plugin requires it; a server holds no summary between calls
-            "nodes": jobs,
-        }
+def _own(memory: Memory) -> _ProcessStatus:
+    blank = _ProcessStatus(formatVersion=1, pid=os.getpid(), startedAt=_STARTED_AT, cwd="", lastSeenAt=0)
+    status = next(filter(None, map(_read, _own_files())), blank)
+    status.cwd, status.lastSeenAt = str(memory.project.folder) if memory.project else "", clock.now()
+    return status
 
 
-def _folder(memory: Memory) -> str:
-    return str(memory.project.folder) if memory.project else ""
+def _read(path: Path) -> _ProcessStatus | None:
+    with suppress(ValidationError):
+        return _ProcessStatus.model_validate(files.read_object(path))
+    return None
 
 
-def _name() -> str:
-    return f"{os.getpid()}-{_started_at}.json"
+def _own_files() -> list[Path]:
+    return [folder / f"{os.getpid()}-{_STARTED_AT}.json" for folder in _folders()]
 
 
 def _folders() -> tuple[Path, Path]:
     return folders.user().path / "runtime", home.cache() / "runtime"
 
 
+def _unlink(own_file: Path) -> None:
+    """Without the write lock: no other process writes it, and an exit must not wait."""
+    with suppress(OSError):
+        own_file.unlink()
+
+
 def _sweep(folder: Path) -> None:
     """Delete what processes that were killed over a day ago left behind."""
     for path in folder.glob("*.json"):
-        row = files.read_object(path)
-        if _is_valid(row) and clock.now() - row["lastSeenAt"] > clock.DAY:
+        if (status := _read(path)) and status.silence > clock.DAY:
             files.remove(path)
-
-
-def _is_valid(row: Json) -> bool:
-    jobs = row.get("nodes")
-    return (
-        row.get("formatVersion") == FORMAT_VERSION
-        and all(isinstance(row.get(key), int) for key in ("pid", "startedAt", "lastSeenAt"))
-        and isinstance(row.get("cwd"), str)
-        and isinstance(row.get("teams"), list)
-        and isinstance(jobs, dict)
-        and all(isinstance(jobs.get(label), dict) for label in LABELS)
-        and all(isinstance(jobs[label].get(key), int) for label in LABELS for key in _IDLE)
-    )

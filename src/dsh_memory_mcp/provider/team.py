@@ -2,13 +2,18 @@
 
 import time
 from dataclasses import dataclass, replace
+from itertools import chain, zip_longest
 
-from dsh_memory_mcp import provider
-from dsh_memory_mcp.base import files, settings
+from pydantic import BaseModel
+
+from dsh_memory_mcp.base import clock, files, settings
 from dsh_memory_mcp.base.errors import Failure
+from dsh_memory_mcp.base.files import Json
+from dsh_memory_mcp.facts.record import Fact
 from dsh_memory_mcp.memory import Memory, facts
 from dsh_memory_mcp.memory.search import Ranker
-from dsh_memory_mcp.provider import packing
+from dsh_memory_mcp.provider import client, instructions, nodes, packing, wire
+from dsh_memory_mcp.provider.wire import ProviderFailure, Question
 from dsh_memory_mcp.search.view import Filter, StoredFact
 
 # Clients give a tool a minute, and local search must still fit in after the team has given up.
@@ -24,6 +29,10 @@ class Team:
     bytes: int
 
 
+class _Chosen(BaseModel):
+    ids: list[str]
+
+
 def ranker(memory: Memory) -> Ranker | None:
     """For `search.recall`. None unless the team is started."""
     return _recall if memory.settings.runs_unattended("recall") else None
@@ -32,13 +41,19 @@ def ranker(memory: Memory) -> Ranker | None:
 def status(memory: Memory) -> Team:
     stored, total = facts.find(memory)
     packed = packing.facts_in_nodes(memory, (each.fact for each in stored))
-    return Team(ranker(memory) is not None, memory.settings.model, total, len(packed), sum(map(packing.size, packed)))
+    return Team(
+        running=ranker(memory) is not None,
+        model=memory.settings.model,
+        facts=total,
+        nodes=len(packed),
+        bytes=sum(map(packing.size, packed)),
+    )
 
 
 def switch(memory: Memory, running: bool) -> Team:
     """Add `recall` to `modelJobs`, or take it out. Every server follows at its next call."""
     if running:
-        provider.endpoint(memory.settings)
+        wire.endpoint(memory.settings)
     with files.write_lock():
         others = [job for job in settings.stored("modelJobs") if job != "recall"]
         memory = replace(
@@ -51,8 +66,6 @@ def switch(memory: Memory, running: bool) -> Team:
 
 
 def _recall(memory: Memory, question: str, wanted: Filter, limit: int) -> list[StoredFact] | None:
-    from dsh_memory_mcp.provider import team_calls  # httpx is slow to import
-
     if not question.strip():
         return None
     stored = {each.fact.id: each for each in reversed(facts.find(memory, wanted)[0])}
@@ -60,8 +73,45 @@ def _recall(memory: Memory, question: str, wanted: Filter, limit: int) -> list[S
         return []
     try:
         until = time.monotonic() + _PATIENCE_SECONDS
-        ids = team_calls.choose(memory, question, [each.fact for each in stored.values()], until)[:limit]
+        ids = _choose(memory, question, [each.fact for each in stored.values()], until)[:limit]
     except Failure as error:
         memory.notify(f"The recall team gave no answer, so this comes from local search. {error}")
         return None
     return [replace(stored[each], score=round(1 - place / len(ids), 4)) for place, each in enumerate(ids)]
+
+
+def _choose(memory: Memory, question: str, stored: list[Fact], until: float) -> list[str]:
+    """Ids of these facts, best first. `until` is a deadline on the monotonic clock."""
+    packed = packing.facts_in_nodes(memory, stored)
+    nodes.note_team(memory, len(packed), sum(map(packing.size, packed)))
+    questions = [_question(memory, instructions.RECALL, node, question) for node in packed]
+    answers = client.ask_some(memory, "recall", questions, until - time.monotonic())
+    picks = [_picked(memory, answer, node) for answer, node in zip(answers, packed, strict=True) if answer]
+    # Each node's best come first, since only one node's worth can be ranked.
+    rows = [row for row in chain(*zip_longest(*picks)) if row]
+    if len(rows) > 1:
+        best = packing.in_nodes(memory, rows, packing.size)[0]
+        ranking = _question(memory, instructions.rerank(memory.settings), best, question)
+        try:
+            rows = _picked(memory, client.ask(memory, "recall", ranking, until - time.monotonic()), best) + rows
+        except ProviderFailure as failure:
+            memory.notify(f"The facts that the team found are not ranked. {failure}")
+    return list(dict.fromkeys(row["id"] for row in rows))
+
+
+def _question(memory: Memory, task: str, rows: list[Json], question: str) -> Question[_Chosen]:
+    real = {row["id"] for row in rows}
+    return Question(
+        task,
+        {"facts": rows, "today": clock.day(clock.now(), memory.zone), "question": question},
+        _Chosen,
+        {"ids": ["<id>", "<id>"]},
+        usable=lambda answer: not answer.ids or not real.isdisjoint(answer.ids),
+    )
+
+
+def _picked(memory: Memory, answer: _Chosen, rows: list[Json]) -> list[Json]:
+    by_id = {row["id"]: row for row in rows}
+    if not by_id.keys() >= set(answer.ids):
+        memory.notify("The model named ids that it was not shown. They were left out.")
+    return [by_id[each] for each in dict.fromkeys(answer.ids) if each in by_id]

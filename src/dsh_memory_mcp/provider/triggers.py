@@ -1,12 +1,13 @@
 """When a conversation is worth searching for new facts, counted for each conversation apart."""
 
 import re
+import secrets
+from pathlib import Path
 
-from dsh_memory_mcp.base import files
+from dsh_memory_mcp.base import files, home
 from dsh_memory_mcp.dialog.turns import Turn
 from dsh_memory_mcp.memory import Memory, capture
 from dsh_memory_mcp.memory.session_state import SessionState
-from dsh_memory_mcp.provider import extraction
 
 ENGLISH = (
     "Besides your task, check this conversation for something worth keeping: a lasting rule or preference of the "
@@ -41,7 +42,7 @@ def turn_ended(memory: Memory, session: str, turns: list[Turn], dialog_path: str
         _count(memory, state, dialog_path)
     elif state.read().get("asked"):  # "I will remember that" answers our request, and is no new signal
         state.update(asked=False)
-    elif any(_has_signal(memory, turn.text) for turn in turns):
+    elif any(_has_signal(memory, turn.text) for turn in turns if turn.role != "work"):
         _fire(memory, state, dialog_path)
 
 
@@ -60,6 +61,11 @@ def after_capture(memory: Memory, captured: capture.Captured) -> None:
         SessionState(captured.session).update(due=False)
 
 
+def due_folder(memory: Memory) -> Path:
+    """Holds a mark for each conversation that waits for the provider."""
+    return home.private() / "extraction-due" / files.digest(str(memory.workspace))
+
+
 def _count(memory: Memory, state: SessionState, dialog_path: str | None) -> None:
     with files.write_lock():
         count = state.read().get("count", 0) + 1
@@ -70,9 +76,16 @@ def _count(memory: Memory, state: SessionState, dialog_path: str | None) -> None
 
 
 def _fire(memory: Memory, state: SessionState, dialog_path: str | None) -> None:
-    captured = dialog_path if dialog_path and (memory.workspace / dialog_path).is_file() else None
-    if not (captured and extraction.start(memory, captured)):
+    if not (memory.settings.runs_unattended("extract") and dialog_path and (memory.workspace / dialog_path).is_file()):
         state.update(due=True)
+        return
+    # The mark outlives this process. If that ends with the call, a running server's upkeep does the work.
+    mark = {"dialog": dialog_path, "trigger": secrets.token_hex(4)}
+    files.replace(due_folder(memory) / f"{files.digest(dialog_path)}.json", files.json_line(mark))
+    if memory.caller.lasting:
+        from dsh_memory_mcp.provider import extraction  # a hook that runs alone must not pay for httpx and pydantic
+
+        extraction.start_due(memory)
 
 
 def _applies(memory: Memory) -> bool:

@@ -38,7 +38,7 @@ class Usage:
     costError: str | None
 
 
-class _Call(BaseModel):
+class _BilledCall(BaseModel):
     ts: int = Field(ge=0, lt=10**14)
     label: Literal["recall", "extract", "review"]
     inputTokens: int = Field(ge=0, lt=10**12)
@@ -55,7 +55,7 @@ def model_for(settings: Settings, label: str) -> str:
     return settings.review_model if label == "review" else settings.model
 
 
-def record(memory: Memory, label: str, model: str, fresh: int, output: int, cached: int) -> None:
+def record(memory: Memory, label: str, model: str, *, fresh: int, output: int, cached: int) -> None:
     row = {"ts": clock.now(), "label": label, "inputTokens": fresh, "outputTokens": output, "cacheReadTokens": cached}
     try:
         files.append(path(), files.json_line(row | {"model": model}))
@@ -87,11 +87,11 @@ def hours(memory: Memory, day: str) -> dict[str, Spent]:
     return {f"{hour:02}": Spent() for hour in range(24)} | by_hour
 
 
-def _calls(memory: Memory) -> list[_Call]:
+def _calls(memory: Memory) -> list[_BilledCall]:
     calls, problems = [], []
     for number, line in enumerate((files.read(path()) or b"").splitlines(), 1):
         try:
-            call = _Call.model_validate(files.parse_object(line))
+            call = _BilledCall.model_validate(files.parse_object(line))
         except (Invalid, ValidationError):
             if line.removeprefix(b"\xef\xbb\xbf").strip():
                 problems.append(Problem(str(path()), number, "line skipped: not a usage row"))
@@ -102,21 +102,23 @@ def _calls(memory: Memory) -> list[_Call]:
     return calls
 
 
-def _prices() -> tuple[pricing.Table | None, str | None]:
+def _prices() -> tuple[pricing.PriceTable | None, str | None]:
     try:
         return pricing.load(), None
     except Failure as error:
         return None, str(error)
 
 
-def _sums(calls: list[_Call], table: pricing.Table | None, name_of: Callable[[_Call], str]) -> dict[str, Spent]:
+def _sums(
+    calls: list[_BilledCall], table: pricing.PriceTable | None, name_of: Callable[[_BilledCall], str]
+) -> dict[str, Spent]:
     groups = defaultdict(list)
     for call in calls:
         groups[name_of(call)].append(call)
     return {name: _sum(group, table) for name, group in sorted(groups.items())}
 
 
-def _sum(calls: list[_Call], table: pricing.Table | None) -> Spent:
+def _sum(calls: list[_BilledCall], table: pricing.PriceTable | None) -> Spent:
     costs = (table and table.cost(c.model, c.ts, c.inputTokens, c.outputTokens, c.cacheReadTokens) for c in calls)
     priced = [cost for cost in costs if isinstance(cost, float)]
     return Spent(

@@ -9,7 +9,7 @@ from mcp import types
 from dsh_memory_mcp.base.errors import choose
 from dsh_memory_mcp.dream import runs
 from dsh_memory_mcp.memory import Memory
-from dsh_memory_mcp.provider import agent_prompts
+from dsh_memory_mcp.provider import extraction, review
 
 
 def _dream(memory: Memory) -> str:
@@ -20,12 +20,12 @@ def _dream(memory: Memory) -> str:
 
 def _extract(memory: Memory) -> str:
     """Save the lasting rules and lessons of this conversation."""
-    return agent_prompts.extract(memory)
+    return extraction.prompt(memory)
 
 
 def _review(memory: Memory) -> str:
     """Check the stored facts for duplicates, contradictions and stale entries."""
-    return agent_prompts.review(memory)
+    return review.prompt(memory)
 
 
 _PROMPTS: dict[str, Callable[[Memory], str]] = {"dream": _dream, "extract": _extract, "review": _review}

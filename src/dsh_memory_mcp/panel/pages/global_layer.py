@@ -11,7 +11,7 @@ from dsh_memory_mcp.memory import facts, global_layer
 from dsh_memory_mcp.panel.pages.collections import imported
 from dsh_memory_mcp.panel.visit import PAGE_SIZE, Paged, Visit, action, page
 from dsh_memory_mcp.provider import global_candidates
-from dsh_memory_mcp.provider.global_candidates import Source
+from dsh_memory_mcp.provider.global_candidates import Origin
 
 
 @page("/global")
@@ -61,11 +61,11 @@ def confirm(visit: Visit) -> Response:
     return visit.done(message, visit.url("/global"))
 
 
-def _from_document(visit: Visit, document: bytes) -> Source:
+def _from_document(visit: Visit, document: bytes) -> Origin:
     return global_candidates.from_document(visit.memory, "the document", document)
 
 
-def _preview(visit: Visit, source: Source, document: bytes = b"") -> Response:
+def _preview(visit: Visit, source: Origin, document: bytes = b"") -> Response:
     """The page carries the document back, because confirming checks that the candidates are of that source."""
     staged = f"panel {secrets.token_hex(8)}"  # its own name, so that no later preview can change what it confirms
     offered = global_candidates.preview(visit.memory, replace(source, name=staged))

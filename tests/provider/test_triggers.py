@@ -5,8 +5,11 @@ import os
 import pytest
 
 from dsh_memory_mcp.base import settings
-from dsh_memory_mcp.provider import detached, triggers
+from dsh_memory_mcp.memory import Caller, Memory
+from dsh_memory_mcp.provider import extraction, triggers
 from tests.clients.sessions import ClaudeCode
+from tests.fake_provider import provider_fixture  # noqa: F401
+from tests.support import eventually
 
 
 def asked(context):
@@ -70,13 +73,13 @@ def test_a_client_without_hooks_is_asked_in_the_reply_of_memory_capture(agent):
 
 
 @pytest.mark.parametrize("mode", ["signal", "counter"])
-def test_a_provider_that_may_extract_takes_the_job_from_the_agent(home, monkeypatch, mode):
-    started = []
-    monkeypatch.setattr(detached, "start", lambda memory, job, path: not started.append(path))
-    provider = {"provider": "openai-compatible", "baseUrl": "http://127.0.0.1:1/v1", "modelJobs": "extract"}
-    settings.store({"extractMode": mode, "extractInterval": 1} | provider, os.environ)
-    session = ClaudeCode(home)
+def test_a_provider_that_may_extract_takes_the_job_from_the_agent(home, provider, mode):
+    settings.store({"extractMode": mode, "extractInterval": 1, "modelJobs": "extract"}, os.environ)
+    provider.answer({"facts": []})
+    session, server = ClaudeCode(home), Memory.open(Caller("server", lasting=True))
 
-    assert [session.turn("Always use tabs."), session.ask("Go on.")] == ["", ""]
-    (path,) = started
-    assert "Always use tabs." in (home.notes / path).read_text()
+    assert [session.turn("Always use tabs, in every file of this shop."), session.ask("Go on.")] == ["", ""]
+
+    extraction.start_due(server)
+    eventually(lambda: not any(triggers.due_folder(server).glob("*.json")))
+    assert "Always use tabs" in provider.requests[0].text

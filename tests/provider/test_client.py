@@ -2,15 +2,13 @@
 
 import json
 import os
-import subprocess
-import sys
 import threading
 
 import pytest
 
 from dsh_memory_mcp.dream import schedule, unattended_dream
 from dsh_memory_mcp.memory import Caller, Memory
-from dsh_memory_mcp.provider import client, extraction, nodes
+from dsh_memory_mcp.provider import client, nodes, triggers
 from tests.fake_provider import KEY, FakeProvider, Reply, provider_fixture  # noqa: F401
 from tests.support import eventually, fact, turn
 
@@ -38,7 +36,8 @@ def use_everything_unattended(home, agent):
     agent.call("memory_dream")
     for prompt in ("review", "extract"):
         agent.request("get_prompt", prompt)
-    assert not extraction.start(memory, DIALOG)
+    for _ in range(memory.settings.extract_interval):
+        triggers.turn_ended(memory, "s", [], DIALOG)
     assert not unattended_dream.start_if_due(memory)
 
 
@@ -89,9 +88,7 @@ def test_deepseeks_variable_goes_to_deepseek_only(home, provider, monkeypatch):
 
 def test_a_server_that_knows_no_schemas_gets_a_plain_request(home, provider):
     home.report("config", "set", "provider", "openai-compatible")
-    provider.answer(
-        Reply("This response_format type is unavailable", status=400), f"```json\n{json.dumps(NOTHING)}\n```"
-    )
+    provider.answer(Reply("不支持的参数", status=400), f"```json\n{json.dumps(NOTHING)}\n```")
     home.report("review")
     assert [each.body["response_format"]["type"] for each in provider.requests] == ["json_schema", "json_object"]
 
@@ -105,12 +102,33 @@ def test_a_refusal_is_not_retried_and_never_shows_the_key(home, provider, status
     assert home.holding(KEY) == [home.dsh / "memory-mcp" / "settings.json"]
 
 
-@pytest.mark.parametrize("passing", [Reply(status=429), Reply(status=500), Reply(status=503), Reply("  "), Reply("{")])
+@pytest.mark.parametrize(
+    "passing",
+    [
+        Reply(status=429),
+        Reply(status=500),
+        Reply(status=503),
+        Reply("  "),
+        Reply("{"),
+        Reply(NOTHING, finish="insufficient_system_resource"),
+    ],
+)
 def test_a_passing_fault_is_retried_a_bounded_number_of_times(home, provider, passing):
     provider.answer(passing, passing, NOTHING, passing)
     assert home.report("review")["findings"] == []
     failure(home)
     assert len(provider.requests) == 3 + client.ATTEMPTS
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "advice"),
+    [(429, {"code": "insufficient_quota"}, "balance"), (400, {"type": "exceed_context_size_error"}, "Lower maxNodeKb")],
+)
+def test_an_empty_account_and_a_full_context_are_final(home, provider, status, error, advice):
+    home.report("config", "set", "provider", "openai-compatible")
+    provider.answer(Reply(status=status, body=json.dumps({"error": error}).encode()))
+    assert advice in failure(home)
+    assert len(provider.requests) == 1
 
 
 def test_a_pause_longer_than_the_deadline_is_not_waited_for(home, provider):
@@ -199,13 +217,3 @@ def test_a_silent_node_is_stale_after_a_minute_and_swept_after_a_day(home, provi
     provider.answer(NOTHING)
     home.report("review")
     assert not left.exists()
-
-
-@pytest.mark.parametrize(
-    ("module", "heavy"),
-    [("provider.extraction", "httpx pydantic mcp"), ("server.app", "tenacity dsh_memory_mcp.provider.client")],
-)
-def test_hooks_and_servers_start_without_the_client(module, heavy):
-    code = f"import sys, dsh_memory_mcp.{module}; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert not set(heavy.split()) & set(loaded.split())

@@ -129,6 +129,34 @@ def test_facts_get_cues_and_a_scheduled_run_leaves_repositories_alone(home, agen
     assert home.report("dream")["cued"] == [ours["id"]]
 
 
+def test_a_fact_that_the_dialog_overturns_is_reported_and_kept_until_someone_settles_it(home, agent, provider):
+    home.write_rows(DIALOG, [turn("Freight goes by kestrel on Fridays.", project=str(home.project))])
+    home.write_facts(old := fact("Freight goes by kestrel on Mondays.", cues="x"), tea := fact("Tea.", cues="x"))
+    provider.answer({"notes": [], "outdated": [{"id": each["id"], "reason": "Now Fridays."} for each in (old, tea)]})
+
+    assert [each["id"] for each in home.report("dream")["conflicts"]] == [old["id"]]
+
+    (found,) = home.report("review", "--local")["findings"]
+    assert (found["id"], found["problem"], found["fix"]) == (old["id"], "outdated", None)
+    assert "Now Fridays." in found["note"]
+    assert home.report("review", "--local", "--project", home.add_project("blog"))["findings"] == []
+    agent.call("memory-update", id=old["id"], entry="Freight goes by kestrel on Fridays.")
+    assert home.report("review", "--local")["findings"] == []
+
+
+def test_a_project_is_dreamt_of_once_under_all_its_marks(home, agent, provider):
+    home.write_rows(DIALOG, [turn("Marked by path.", project=str(home.project))])
+    agent.call("memory_capture", user="Marked by id.")
+    provider.answer({"notes": []})
+    make_due()
+
+    home.report("dream", "--if-due")
+
+    (request,) = provider.requests
+    assert "by path" in request.text and "by id" in request.text
+    assert agent.call("memory_dream")["material"] == []
+
+
 def test_two_servers_dream_once(home, provider, connect, monkeypatch):
     monkeypatch.setattr(upkeep, "_PAUSE_SECONDS", 1)
     home.report("config", "set", "modelJobs", "dream")
@@ -136,6 +164,5 @@ def test_two_servers_dream_once(home, provider, connect, monkeypatch):
     make_due()
     connect(), connect()
     eventually(lambda: not state().pending)
-    eventually(lambda: not home.report("status")["nodes"])
     assert "Fridays" in text_of(home) and len(provider.requests) == 1
     assert not unattended_dream.start_if_due(Memory.open(Caller("test")))

@@ -7,7 +7,7 @@ from dsh_memory_mcp.base import clock
 from dsh_memory_mcp.memory import Caller, Memory
 from dsh_memory_mcp.provider import usage
 from tests.fake_provider import Reply, provider_fixture  # noqa: F401
-from tests.support import SAMPLES, fact, jsonl
+from tests.support import fact, jsonl
 
 MILLION = {"inputTokens": 10**6, "outputTokens": 10**6, "cacheReadTokens": 10**6}
 
@@ -36,13 +36,15 @@ def test_every_billed_call_is_logged_in_the_plugins_format(home, provider):
 @pytest.mark.parametrize(
     ("row", "yuan"),
     [
-        (call("2026-08-16T23:59"), 3.02),
-        (call("2026-08-17T00:00"), 6.05),
-        (call("2026-08-17T09:00"), 12.1),
-        (call("2026-08-17T12:00"), 6.05),
+        (call("2026-08-16T23:59", model="deepseek-v4-flash"), 3.02),
+        (call("2026-08-17T00:00", model="deepseek-v4-flash"), 6.05),
+        (call("2026-08-17T09:00"), 10.04),
+        (call("2026-08-17T12:00"), 5.02),
+        (call("2026-08-14T10:00"), 10.04),
+        (call("2026-08-15T10:00"), 5.02),  # Saturday
+        (call("2026-08-16T15:00"), 5.02),
         (call("2026-08-17T17:59", label="review"), 36.3),
         (call("2026-01-05T10:00", model="deepseek-v4-pro"), 9.025),
-        (call(model="deepseek-flash"), 6.05),
         (call(model="llama"), None),
     ],
 )
@@ -74,16 +76,26 @@ def test_a_bad_row_is_named_and_a_file_saved_on_windows_is_read(home):
     assert [notice.rpartition("usage.jsonl")[2][:3] for notice in report["notices"]] == [":3:"]
 
 
-def test_pricing_seeds_the_plugins_prices_and_edits_take_effect(home):
+def test_an_existing_table_is_kept_and_a_model_that_it_lacks_has_the_built_in_price(home):
+    home.copy_samples()
+    path = home.facts / "pricing.json"
+    path.write_bytes(edited := path.read_bytes().replace(b": 1.5", b": 7"))
+    for model, yuan in [("deepseek-v4-flash", 11.55), ("deepseek-flash", 5.02)]:
+        home.write_rows(home.facts / "usage.jsonl", [call(model=model)])
+        assert home.report("usage")["total"]["costYuan"] == yuan
+    home.report("pricing")
+    assert path.read_bytes() == edited
+
+
+def test_pricing_seeds_a_table_whose_edits_take_effect(home):
     home.report("pricing")
     path = home.facts / "pricing.json"
-    table, theirs = (json.loads(each.read_bytes()) for each in (path, SAMPLES / "facts/home/.dsh/lmemory/pricing.json"))
-    assert [each | {"source": ""} for each in table["periods"]] == [each | {"source": ""} for each in theirs["periods"]]
-    table["periods"][1]["peakWindowsBeijing"] = [[20, 21]]
+    table = json.loads(path.read_bytes())
+    table["periods"][0]["peakWindowsBeijing"] = [[20, 21]]
     path.write_text(json.dumps(table))
     home.write_rows(home.facts / "usage.jsonl", [call()])
     assert "20-21" in home.cli("pricing").stdout
-    assert home.report("usage")["total"]["costYuan"] == 12.1
+    assert home.report("usage")["total"]["costYuan"] == 10.04
 
 
 @pytest.mark.parametrize("damage", [(b"0.02", b"-1"), (b"CNY", b"USD"), (b'"source"', b'"x"'), (b"}", b"")])

@@ -1,5 +1,8 @@
 import pytest
 
+from dsh_memory_mcp.base.errors import NotFound
+from dsh_memory_mcp.memory import Caller, Memory
+from dsh_memory_mcp.provider import global_candidates
 from tests.fake_provider import Reply, every_fault, provider_fixture  # noqa: F401
 from tests.support import FACT_FILE, fact
 
@@ -100,15 +103,45 @@ def test_promote_estimates_first_then_reads_every_project_and_leaves_them_alone(
     assert stored(home) == [GENERAL] and (theirs.read_bytes(), mine.read_bytes()) == before
 
 
-def test_a_previewed_promotion_lapses_when_the_facts_change(home, agent, provider):
-    agent.remember("We lost work to a force-push.")
+def test_a_previewed_promotion_outlasts_a_new_fact_but_not_a_change_to_its_own(home, agent, provider):
+    lesson = agent.remember("We lost work to a force-push.")
     provider.answer(offering(offer()))
     home.report("global", "promote", "--preview")
-    agent.remember("Tea is weighed in grams.")
+    agent.call("memory-update", id=lesson["id"], entry="Force-pushing did no harm after all.")
     assert "lapsed" in home.cli("global", "promote", "--confirm").output
     home.report("global", "promote", "--preview")
+    agent.remember("Tea is weighed in grams.")
     assert home.report("global", "promote", "--confirm")["wrote"] == 1
     assert len(provider.requests) == 2
+
+
+def test_candidates_are_chosen_one_by_one_and_wait_until_they_are_used(home, provider, document):
+    entries = [f"General rule number {number} holds." for number in range(4)]
+    provider.answer(offering(*map(offer, entries)))
+    ids = [each["id"] for each in home.report("global", "extract", document)["candidates"]]
+    memory = Memory.open(Caller("test"))
+
+    global_candidates.confirm(memory, global_candidates.from_file(memory, document), only=ids[:1])
+    global_candidates.accept(memory, ids[1:2])
+    global_candidates.discard(ids[2:3])
+
+    assert sorted(stored(home)) == entries[:2]
+    assert [each.entry for each in global_candidates.waiting(memory)] == entries[3:]
+    with pytest.raises(NotFound):
+        global_candidates.accept(memory, ids[2:])
+    assert home.report("global", "extract", document, "--confirm")["wrote"] == 1
+    assert global_candidates.waiting(memory) == [] and len(provider.requests) == 2
+
+
+def test_one_fact_of_any_project_is_promoted_without_a_provider(home, agent):
+    lesson = agent.remember(GENERAL, layer="project", cues="history rewrite", entryPoint="docs/git.md")
+    elsewhere = Memory.open(Caller("test", home.add_project("blog")))
+
+    promoted = global_candidates.promote(elsewhere, lesson["id"]).fact
+
+    assert (stored(home), promoted.cues, promoted.entry_point) == ([GENERAL], "history rewrite", "-")
+    assert {each["id"] for each in agent.call("memory-find")["entries"]} == {lesson["id"], promoted.id}
+    assert global_candidates.promote(elsewhere, lesson["id"]).duplicate
 
 
 def test_an_unknown_model_has_no_estimate(home):

@@ -1,5 +1,7 @@
 import pytest
 
+from dsh_memory_mcp.memory import Caller, Memory
+from dsh_memory_mcp.provider import review
 from tests.fake_provider import Reply, every_fault, provider_fixture  # noqa: F401
 from tests.support import FACT_FILE, fact
 
@@ -23,10 +25,11 @@ def claim(row, problem="duplicate", suggest="merge", related=(), **fields):
 @pytest.mark.parametrize(
     ("older", "newer", "problem", "survivor"),
     [
-        ("Run the linter on every staged file.", "Run the linter on staged files", "duplicate", 0),
-        ("Deploys happen on Monday.", "Deploys happen on Thursday.", "contradiction", 1),
+        ("Don't run the linter on `vendor`.", "do not run linter on vendor", "duplicate", 1),
+        ("提交之前，请运行测试。", "提交之前运行测试", "duplicate", 1),
+        ("Exports are limited to 500 rows.", "Exports are limited to 2,000 rows.", "contradiction", 1),
         ("Squash commits on merge.", "Do not squash commits on merge.", "contradiction", 1),
-        ("Migrate before the deploy.", "Migrate after the deploy.", "contradiction", 1),
+        ("合并时压缩提交记录", "合并时不要压缩提交记录", "contradiction", 1),
         ("订单接口的超时时间是 30 秒", "订单接口的超时时间是 60 秒", "contradiction", 1),
     ],
 )
@@ -38,6 +41,107 @@ def test_without_a_model_pairs_are_found_and_settled_on_request(home, agent, old
     home.report("review", "--apply", 1)
     assert entries(agent) == sorted([(older, newer)[survivor], TEA["entry"]])
     assert "no open finding" in home.cli("review", "--apply", 1).output
+
+
+@pytest.mark.parametrize(
+    ("older", "newer"),
+    [
+        ("The staging database listens on port 5433.", "The production database listens on port 5432."),
+        ("The staging database is backed up every night.", "The production database is backed up every night."),
+        ("Sessions expire after 8 hours on the web.", "Sessions expire after 72 hours on mobile."),
+        ("Admins can delete an order.", "Guests cannot delete an order."),
+        ("HTTP 429 from the carrier is retried.", "HTTP 503 from the carrier is retried."),
+        ("测试环境的数据库端口是 5433。", "生产环境的数据库端口是 5432。"),
+        ("订单备注最长两百个字。", "订单内部备注最长两百个字。"),
+    ],
+)
+def test_facts_about_different_things_are_no_finding(home, semantic, older, newer):
+    home.write_facts(fact(older), fact(newer, **LATER))
+    assert home.report("review")["findings"] == []
+
+
+@pytest.mark.parametrize(
+    ("older", "newer"),
+    [
+        (fact("The office is closed on Saturday."), fact("The office is closed on Sunday.")),
+        (fact("Run the smoke tests before the deploy."), fact("Run the smoke tests after the deploy.")),
+        (fact("The library supports Python 3.11."), fact("The library supports Python 3.12.")),
+        (fact("Retry the call when the status is 429."), fact("Retry the call when the status is 503.")),
+        (fact("Logs are kept for a week."), fact("Logs are kept for a week in staging.")),
+        (fact("Stock syncs from the ERP to the shop."), fact("Stock syncs from the shop to the ERP.")),
+        (fact("Run the exporter with -v."), fact("Run the exporter with -V.")),
+        (fact("Alert the owner if stock < 10."), fact("Alert the owner if stock > 10.")),
+        (fact("The timeout is 30 seconds.", scope="search"), fact("The timeout is 60 seconds.", scope="billing")),
+        (fact("Cache the responses.", scope="search"), fact("Cache the responses!", scope="billing")),
+        (fact("状态码为 429 时重试"), fact("状态码为 503 时重试")),
+        (fact("仓库每周六不发货"), fact("仓库每周日不发货")),
+    ],
+    ids=lambda row: row["entry"],
+)
+def test_of_two_facts_that_may_both_hold_neither_is_offered_for_deletion(home, older, newer):
+    home.write_facts(older, newer | LATER)
+    assert [each["removes"] for each in home.report("review")["findings"]] in ([], [[]])
+
+
+def test_many_copies_are_one_finding_and_the_one_that_stays_inherits(home, agent):
+    for name in ("a.py", "b.py"):
+        (home.project / name).touch()
+    in_project(
+        home,
+        fact("Weigh tea in grams", cues="units; 单位", entryPoint="a.py", createdAt=1),
+        fact("weigh tea in grams.", cues="scales; units", references="docs/tea.md", entryPoint="b.py"),
+        *(fact("Weigh tea in grams" + "!" * count) for count in range(1, 4)),
+        fact("Weigh tea in grams.", **LATER),
+    )
+    assert len(home.report("review")["findings"]) == 1
+    home.report("review", "--apply", 1)
+    (kept,) = agent.call("memory-find")["entries"]
+    assert (kept["cues"], kept["entryPoint"], kept["references"]) == (
+        "scales; units; 单位",
+        "b.py",
+        "docs/tea.md; a.py",
+    )
+
+
+@pytest.mark.parametrize("values", [("on Monday", "on Friday"), ("at most 2 times", "at most 3 times")])
+def test_a_person_may_keep_either_fact(home, agent, values):
+    home.write_facts(old := fact(f"Deploys happen {values[0]}."), fact(f"Deploys happen {values[1]}.", **LATER))
+    home.report("review")
+    assert "nothing changed" in home.cli("review", "--apply", 1, "--keep", TEA["id"]).output
+    home.report("review", "--apply", 1, "--keep", old["id"])
+    assert entries(agent) == [old["entry"]]
+
+
+def test_a_dismissed_finding_stays_away_until_a_fact_says_something_else(home, agent):
+    home.write_facts(old := fact("Deploys happen on Monday."), fact("Deploys happen on Friday.", **LATER), TEA)
+    memory = Memory.open(Caller("test", home.project))
+    home.report("review")
+    home.report("review", "--dismiss", 1)
+    assert review.latest(memory) == {}
+    review.dismiss(memory, 1, undo=True)
+    assert list(review.latest(memory)) == [1]
+    review.dismiss(memory, 1)
+
+    agent.call("memory-update", id=old["id"], cues="release day")
+    agent.call("forget", entry=TEA["entry"])
+    assert home.report("review")["findings"] == []
+    agent.call("memory-update", id=old["id"], entry="Deploys happen on Tuesday.")
+    assert len(home.report("review")["findings"]) == 1
+
+
+def test_all_projects_are_reviewed_at_once_and_never_against_each_other(home, agent, connect):
+    blog = connect(project=home.add_project("blog"))
+    home.write_facts(TEA, fact("Tea is weighed in grams!"))
+    agent.remember("The timeout is 30 seconds.", layer="project")
+    for entry in ("The timeout is 60 seconds.", "Posts need a summary.", "Posts need a summary!"):
+        blog.remember(entry, layer="project")
+
+    done = home.report("review", "--all-projects")
+
+    assert done["facts"] == 6
+    assert [each["project"] for each in done["findings"]] == [None, str(home.path / "blog")]
+    home.report("review", "--apply", 1, "--apply", 2)
+    assert len(entries(blog)) == 3
 
 
 def test_a_translation_is_a_finding_and_a_shared_topic_is_not(home, semantic):
@@ -60,11 +164,10 @@ def test_only_entry_points_that_are_surely_missing_are_reported(home, agent):
     home.write_facts(fact("Any project.", entryPoint="Makefile"), fact("Mine.", entryPoint="~/bin/x", **LATER))
     found = home.report("review")["findings"]
     assert [(each["problem"], *each["entries"].values()) for each in found] == [
-        ("divergence", "Mine."),
-        ("divergence", "Gone."),
+        ("outdated", "Mine."),
+        ("outdated", "Gone."),
     ]
-    home.report("review", "--apply", 1, "--apply", 2)
-    assert home.report("review")["findings"] == [] and "Gone." in entries(agent)
+    assert [each["fix"] for each in found] == [None, None]
 
 
 def test_a_layer_or_domain_narrows_it_and_global_stands_apart(home):
@@ -114,6 +217,14 @@ def test_the_models_merge_can_be_applied_and_undone(home, agent, provider):
     assert entries(agent) == ["Tea in grams, coffee in sacks."]
     home.report("restore", COFFEE["id"])
     assert COFFEE["entry"] in entries(agent)
+
+
+def test_a_copy_that_the_model_deletes_leaves_its_cues_behind(home, agent, provider):
+    home.write_facts(TEA, cued := fact("Use grams for tea.", cues="units"))
+    provider.answer({"findings": [claim(cued, suggest="delete", related=[TEA])]})
+    home.report("review")
+    home.report("review", "--apply", 1)
+    assert agent.recall("units") == [TEA["entry"]]
 
 
 def test_two_nodes_get_a_call_across_them_and_one_may_fail(home, provider):

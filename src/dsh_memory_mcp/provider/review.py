@@ -1,0 +1,288 @@
+"""Review: find facts that repeat, contradict or have gone stale, and apply the fixes that a person picks."""
+
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from dsh_memory_mcp.base import files, home, projects
+from dsh_memory_mcp.base.errors import Conflict, Invalid, NotFound, choose
+from dsh_memory_mcp.base.files import Json
+from dsh_memory_mcp.base.projects import Project
+from dsh_memory_mcp.dialog.injected import SIGNATURE
+from dsh_memory_mcp.facts import record
+from dsh_memory_mcp.facts.record import Fact
+from dsh_memory_mcp.memory import Memory, facts
+from dsh_memory_mcp.provider import client, findings, instructions, packing
+from dsh_memory_mcp.provider.findings import PROBLEMS, SUGGESTIONS, ReviewFinding
+from dsh_memory_mcp.provider.wire import ProviderFailure, Question, one_of
+from dsh_memory_mcp.search.view import Filter
+
+_SUSPECTS_BUDGET = 7000
+_FACTS_BUDGET = 12_000
+_EXAMPLE = {
+    "id": "<id>", "problem": "duplicate", "related": ["<id>"], "note": "<why>",
+    "suggest": "merge", "suggestedEntry": "",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Review:
+    facts: int
+    model: str | None  # None if only the local checks ran
+    findings: list[ReviewFinding]
+
+
+class _LastReview(BaseModel):
+    findings: list[ReviewFinding] = []
+    applied: list[int] = []
+
+
+class _Claim(BaseModel):
+    model_config = ConfigDict(json_schema_serialization_defaults_required=True)
+
+    id: str
+    problem: Annotated[str, one_of(*PROBLEMS)]
+    related: list[str] | None = None
+    note: str = ""
+    suggest: Annotated[str, one_of(*SUGGESTIONS)]
+    suggestedEntry: str | None = None
+
+
+class _Claims(BaseModel):
+    findings: list[_Claim]
+
+
+def run(memory: Memory, only: str | None = None, *, use_model: bool = True, all_projects: bool = False) -> Review:
+    """Change nothing, and keep the findings for `apply`. The model takes part if a provider is set."""
+    model = memory.settings.review_model if use_model and memory.settings.provider else None
+    seen, by_subject = set[Fact](), dict[str, ReviewFinding]()
+    for here in map(memory.within, _projects(memory) if all_projects else [memory.project]):
+        reviewed = _covered(here, only)
+        judged = _by_model(here, reviewed) if model and not seen.issuperset(reviewed) else []
+        seen.update(reviewed)
+        for finding in judged + _without_model(here, reviewed):
+            by_subject.setdefault(finding.subject, finding)
+    dismissed = _dismissed()
+    found = [finding for subject, finding in by_subject.items() if subject not in dismissed]
+    _keep(memory, _LastReview(findings=found))
+    return Review(len(seen), model if seen else None, found)
+
+
+def latest(memory: Memory) -> dict[int, ReviewFinding]:
+    """The findings of the last review made here that are still open, by their numbers from 1."""
+    last, dismissed = _last(memory), _dismissed()
+    numbered = enumerate(last.findings, 1)
+    return {number: each for number, each in numbered if number not in last.applied and each.subject not in dismissed}
+
+
+def apply(memory: Memory, number: int, key: str | None = None, keep: str | None = None) -> ReviewFinding:
+    """Carry out a finding's fix, or else `keep` one of its facts and delete the others.
+
+    `key`, if given, makes sure that it is the finding that the person saw.
+    """
+    with files.write_lock():
+        finding = _numbered(latest(memory), number, key)
+        here = memory.within(projects.at(finding.project)) if finding.project else memory
+        named = [_unchanged(here, fact_id, digest) for fact_id, digest in finding.digests.items()]
+        if keep:
+            finding = _keeping(here, finding, named, record.check_id(keep))
+        if not finding.fix:
+            raise Invalid(f"Finding {number} has no ready fix; nothing changed. Keep one of its facts, or edit them.")
+        if changes := finding.changes:  # first, so that nothing is deleted unless its replacement is on disk
+            facts.update(
+                here,
+                finding.id,
+                entry=changes.get("entry"),
+                entry_point=changes.get("entryPoint"),
+                references=changes.get("references"),
+                cues=changes.get("cues"),
+                allow_global=True,
+            )
+        for fact_id in finding.removes:
+            facts.delete(here, fact_id, confirm=True, allow_global=True)
+        last = _last(memory)
+        last.applied.append(number)
+        _keep(memory, last)
+    return finding
+
+
+def apply_each(memory: Memory, numbers: Iterable[int], keep: str | None = None) -> dict[int, ReviewFinding]:
+    """Those that were applied. One that is refused is a notice and stops no other, unless all are."""
+    applied, refusals = {}, []
+    for number in dict.fromkeys(numbers):
+        try:
+            applied[number] = apply(memory, number, keep=keep)
+        except (Conflict, Invalid, NotFound) as refusal:
+            refusals.append(refusal)
+    if refusals and not applied:
+        raise refusals[0]
+    for each in refusals:
+        memory.notify(str(each))
+    return applied
+
+
+def dismiss(memory: Memory, number: int, key: str | None = None, *, undo: bool = False) -> None:
+    """Leave a finding of the last review out of all later ones, until one of its facts changes."""
+    with files.write_lock():
+        subject = _numbered(dict(enumerate(_last(memory).findings, 1)), number, key).subject
+        subjects = _dismissed() - {subject} if undo else _dismissed() | {subject}
+        files.replace(_dismissed_file(), files.json_line(dict.fromkeys(sorted(subjects), True)))
+
+
+def report_outdated(memory: Memory, fact: Fact, reason: str) -> None:
+    """This project's reviews list the fact from now on, until it changes."""
+    with files.write_lock():
+        path = _draft_file("outdated", memory.mark)
+        files.replace(path, files.json_line(files.read_object(path) | {findings.gist(fact): reason}))
+
+
+def prompt(memory: Memory) -> str:
+    """The job, for the attached agent."""
+    reviewed, dismissed = _covered(memory), _dismissed()
+    suspects = [
+        {"problem": each.problem, "facts": each.entries, "note": each.note}
+        for each in _without_model(memory, reviewed, project_only=True)
+        if each.subject not in dismissed
+    ]
+    data = {
+        "suspects": packing.within(_SUSPECTS_BUDGET, suspects),
+        "facts": packing.within(_FACTS_BUDGET, [packing.shown(memory, fact) for fact in reviewed]),
+    }
+    if len(data["suspects"]) < len(suspects):
+        memory.notify(f"{len(data['suspects'])} of {len(suspects)} suspects are shown; `lmemory review` lists all.")
+    if len(data["facts"]) < len(reviewed):
+        memory.notify(f"The newest {len(data['facts'])} of {len(reviewed)} facts are shown; memory-find has the rest.")
+    quoted = json.dumps(data | {"notices": memory.notices}, ensure_ascii=False, separators=(",", ":"))
+    task = f"{instructions.REVIEW}\n{instructions.REVIEW_WITH_TOOLS} {instructions.language(memory.settings)}"
+    return f"{SIGNATURE} {task}\n\n{quoted}"
+
+
+def _projects(memory: Memory) -> list[Project | None]:
+    places = [folder.project for folder in memory.fact_folders(all_projects=True)]
+    others = filter(None, (projects.at(place) for place in places if place and place.is_dir()))
+    by_root = {project.root: project for project in others if not memory.project or project.root != memory.project.root}
+    return [memory.project, *by_root.values()]
+
+
+def _covered(memory: Memory, only: str | None = None) -> list[Fact]:
+    """Newest first. `only` is a layer or a domain. Global facts are reviewed apart from the rest."""
+    only = choose("The layer or domain", only, record.LAYERS + record.DOMAINS) if only else None
+    stored, _ = facts.find(memory, Filter(layer=only) if only in record.LAYERS else Filter(domain=only))
+    return list(dict.fromkeys(each.fact for each in stored if only == "global" or each.fact.layer != "global"))
+
+
+def _without_model(memory: Memory, reviewed: list[Fact], project_only: bool = False) -> list[ReviewFinding]:
+    reasons: Json = {}
+    for mark in (None, *memory.marks):
+        reasons |= files.read_object(_draft_file("outdated", mark))
+    reported = [
+        findings.about(memory, [fact], problem="outdated", note=f"A dream found that it has changed: {reasons[gist]}")
+        for fact in reviewed
+        if (gist := findings.gist(fact)) in reasons
+    ]
+    return reported + findings.local(memory, reviewed, project_only=project_only)
+
+
+def _by_model(memory: Memory, reviewed: list[Fact]) -> list[ReviewFinding]:
+    """A call for each node, and one across the nodes."""
+    by_id = {fact.id: fact for fact in reviewed}
+    packed = packing.facts_in_nodes(memory, reviewed)
+    task = f"{instructions.REVIEW}\n{instructions.language(memory.settings)}"
+    questions = [_question(task, node, by_id) for node in packed]
+    if len(packed) > 1:
+        questions.append(
+            _question(f"{task}\n{instructions.REVIEW_ACROSS}", [row for node in packed for row in node], by_id)
+        )
+    try:
+        answers = client.ask_some(memory, "review", questions)
+    except ProviderFailure as failure:
+        raise failure.leaving("Nothing changed; `lmemory review --local` needs no model.") from None
+    claims = [claim for answer in answers if answer for claim in answer.findings]
+    sound = [claim for claim in claims if _is_sound(claim, by_id)]
+    if len(sound) < len(claims):
+        memory.notify(
+            f"{len(claims) - len(sound)} of the model's findings held invented ids or values, and are left out."
+        )
+    return [_finding(memory, claim, by_id) for claim in sound]
+
+
+def _question(task: str, rows: list[Json], by_id: dict[str, Fact]) -> Question[_Claims]:
+    return Question(
+        task,
+        {"facts": rows},
+        _Claims,
+        {"findings": [_EXAMPLE]},
+        usable=lambda answer: not answer.findings or any(_is_sound(claim, by_id) for claim in answer.findings),
+    )
+
+
+def _is_sound(claim: _Claim, by_id: dict[str, Fact]) -> bool:
+    # A duplicate of nothing would be a fix that deletes the only copy.
+    needs_another = claim.problem in ("duplicate", "contradiction") or claim.suggest == "merge"
+    known = claim.id in by_id and claim.problem in PROBLEMS and claim.suggest in SUGGESTIONS
+    return known and bool(_related(claim, by_id) or not needs_another)
+
+
+def _related(claim: _Claim, by_id: dict[str, Fact]) -> list[Fact]:
+    return [by_id[each] for each in dict.fromkeys(claim.related or []) if each in by_id and each != claim.id]
+
+
+def _finding(memory: Memory, claim: _Claim, by_id: dict[str, Fact]) -> ReviewFinding:
+    fact, entry = by_id[claim.id], (claim.suggestedEntry or "").strip()
+    return findings.about(
+        memory,
+        [fact, *_related(claim, by_id)],
+        problem=claim.problem,
+        note=claim.note[:500],
+        suggest=claim.suggest,
+        changes={"entry": entry} if entry not in ("", fact.entry) else {},
+    )
+
+
+def _numbered(numbered: dict[int, ReviewFinding], number: int, key: str | None) -> ReviewFinding:
+    if number not in numbered or key not in (None, numbered[number].key):
+        raise NotFound(f"The last review has no open finding {number}; nothing changed. Review again.")
+    return numbered[number]
+
+
+def _unchanged(memory: Memory, fact_id: str, digest: str) -> Fact:
+    stored = [each.fact for each in facts.find(memory, Filter(id=fact_id))[0]]
+    if set(map(findings.digest, stored)) != {digest}:
+        raise Conflict(f"{fact_id} has changed since the review; the fix was not applied. Review again.")
+    return stored[0]
+
+
+def _keeping(memory: Memory, finding: ReviewFinding, named: list[Fact], kept_id: str) -> ReviewFinding:
+    if kept_id not in finding.entries or not finding.related:
+        raise Invalid(f"That finding sets {kept_id} against no other fact; nothing changed. Choose one of its facts.")
+    kept_first = sorted(named, key=lambda fact: fact.id != kept_id)
+    return findings.about(memory, kept_first, problem=finding.problem, note=finding.note, suggest="merge", chosen=True)
+
+
+def _last(memory: Memory) -> _LastReview:
+    with suppress(ValidationError):
+        return _LastReview.model_validate(files.read_object(_draft_file("review", memory.mark)))
+    return _LastReview()
+
+
+def _keep(memory: Memory, last: _LastReview) -> None:
+    files.replace(_draft_file("review", memory.mark), files.json_line(last.model_dump()))
+
+
+def _draft_file(name: str, mark: str | None) -> Path:
+    """Among the drafts, which quote memory, so that every erasure empties them."""
+    return home.drafts() / f"{name}-{files.digest(mark or '')}.json"
+
+
+def _dismissed() -> set[str]:
+    return set(files.read_object(_dismissed_file()))
+
+
+def _dismissed_file() -> Path:
+    """Digests only, so it can outlast an erasure."""
+    return home.private() / "dismissed-findings.json"
