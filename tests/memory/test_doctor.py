@@ -32,13 +32,13 @@ def test_a_store_in_use_and_an_empty_one_are_healthy(home, agent):
 def test_the_plugins_stores_get_advice_and_no_error(home):
     home.copy_samples()
 
-    assert found(home) == [("dangling-link", "2026-12-08.md", 7), ("note", "supplier-emails.md", 1)]
+    assert found(home) == [("dangling-link", "2026-12-08.md", 7)]
     assert home.cli("doctor").exit_code == 0
 
 
 def test_flaws_in_what_people_wrote_are_located_and_never_fixed_for_them(home):
     ours, theirs = jsonl([fact("ours")]), jsonl([fact("ours") | {"entry": "theirs"}])
-    home.write(home.facts / FACT_FILE, f"oops\n<<<<<<< HEAD\n{ours}=======\n{theirs}>>>>>>> topic\n")
+    home.write(home.facts / FACT_FILE, f"oops\n{ours}{theirs}")
     home.write_rows(home.facts / "2026-08-14.lessons.remember.sync-conflict-20260815-1-AB.jsonl", [fact("unread")])
     home.write("digest/a.md", "---\nsee: '[[first]]'\n---\none\ntwo [[second|x]]\n<<<<<<< HEAD\n=======\n>>>>>>> b\n")
     for name in ("a (conflicted copy 2026-08-15).md", "a 2.md", "chapter 2.md"):
@@ -56,11 +56,10 @@ def test_flaws_in_what_people_wrote_are_located_and_never_fixed_for_them(home):
             ("bad-line", FACT_FILE, 1),
             ("bad-line", "latin.md", 1),
             ("bad-line", "s.jsonl", 2),
-            ("conflict", FACT_FILE, 2),
             ("conflict", "a.md", 6),
             ("dangling-link", "a.md", 2),
             ("dangling-link", "a.md", 5),
-            ("duplicate-id", FACT_FILE, 5),
+            ("duplicate-id", FACT_FILE, 3),
             ("setting", "settings.json", 1),
             ("sync-copy", "2026-08-14.lessons.remember.sync-conflict-20260815-1-AB.jsonl", 1),
             ("sync-copy", "a (conflicted copy 2026-08-15).md", 1),
@@ -70,7 +69,7 @@ def test_flaws_in_what_people_wrote_are_located_and_never_fixed_for_them(home):
     assert home.snapshot() == before
     result = home.cli("doctor")
     assert result.exit_code == 1
-    assert f"{home.facts / FACT_FILE}:5: error: " in result.stdout
+    assert f"{home.facts / FACT_FILE}:3: error: " in result.stdout
 
 
 def test_fix_mends_permissions_tables_leftovers_and_the_index(home, agent):

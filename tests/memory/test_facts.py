@@ -256,3 +256,15 @@ def test_a_lesson_with_the_same_text_does_not_keep_a_rule_out(agent):
 
     assert [each["duplicate"] for each in stored] == [False, False, True]
     assert "Never push on Friday." in agent.call("recall")["brief"]
+
+
+def test_a_large_catalog_follows_each_change(home, agent):
+    home.write_facts(*(rows := [fact(f"Fact number {number}.") for number in range(500)]))
+    added = [agent.remember(entry)["id"] for entry in ("one", "two", "茶")]
+    agent.call("memory-update", id=rows[7]["id"], entry="changed")
+    agent.call("memory-delete", id=added[1])
+    patched = (home.facts / "catalog.json").read_bytes()
+
+    home.report("catalog")
+
+    assert (home.facts / "catalog.json").read_bytes() == patched

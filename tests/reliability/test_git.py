@@ -1,5 +1,7 @@
 """Project facts merge in git without conflicts."""
 
+from subprocess import CalledProcessError
+
 import pytest
 
 from tests.support import git
@@ -119,3 +121,39 @@ def test_forgetting_leaves_a_teammates_tables_alone_and_warns_of_commits(home, a
 
     assert "Commits made before" in str(agent.call("forget", entry="Order")["notices"])
     assert "2026-08-15" not in git(home.project, "status", "--porcelain")
+
+
+def test_the_doctor_settles_a_conflict_fact_by_fact(home, agent, clone):
+    first, second, third, fourth = (add(agent, home.project, entry) for entry in "abcd")
+    commit(home.project)
+    theirs = clone()
+    for fact_id, entry, project in [(first, "a ours", home.project), (second, "b theirs", theirs)]:
+        agent.call("memory-update", id=fact_id, entry=entry, project=str(project))
+    agent.call("memory-delete", id=third, project=str(theirs))
+    for entry, project in [("d earlier", home.project), ("d later", theirs)]:
+        agent.call("memory-update", id=fourth, entry=entry, project=str(project))
+    commit(home.project)
+    commit(theirs)
+    with pytest.raises(CalledProcessError):
+        git(home.project, "pull", "-q", "--no-rebase", theirs)
+
+    assert home.report("doctor", "--fix")["findings"] == []
+
+    assert entries(agent, home.project) == ["a ours", "b theirs", "d later"]
+    assert [path for path in home.holding("<<<<<<<") if ".dsh" in path.parts] == []
+    assert "d earlier" in home.cli("history", fourth).stdout
+
+
+def test_two_machines_that_keep_the_users_facts_in_git_never_conflict(home, agent, monkeypatch):
+    home.facts.mkdir(parents=True)
+    git(home.facts, "init", "-q", "-b", "main")
+    commit(home.facts)
+    git(home.path, "clone", "-q", home.facts, other := home.path / "laptop" / "lmemory")
+    for entry, folder in (("there", other), ("here", home.facts)):
+        monkeypatch.setenv("DSH_HOME", str(folder.parent))
+        agent.remember(entry)
+        commit(folder)
+
+    git(home.facts, "pull", "-q", "--no-rebase", other)
+
+    assert entries(agent, home.project) == ["here", "there"]

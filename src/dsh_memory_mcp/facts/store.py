@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dsh_memory_mcp.base import files, git, history, projects
 from dsh_memory_mcp.base.errors import Conflict, Failure, NotFound
-from dsh_memory_mcp.facts import derived, file, partition, registry
+from dsh_memory_mcp.facts import derived, file, merging, partition, registry
 from dsh_memory_mcp.facts.file import Line
 from dsh_memory_mcp.facts.folders import SUFFIX, Folder
 from dsh_memory_mcp.facts.record import Fact
@@ -70,6 +70,19 @@ class FactStore:
             self._swap(path, line, line.changed_to(new), new)
         else:
             self.drop(path, old)
+
+    def settle_conflict(self, path: Path) -> None:
+        """Where both sides changed one fact, the later change stays and the other goes to history."""
+        ancestor = git.ask(path.parent, "show", f":1:./{path.name}")
+
+        def settled(lines: list[Line]) -> list[Line]:
+            merged = merging.merge(lines, list(file.parse(self.folder, path, io.BytesIO(ancestor), self.zone)))
+            for fact, line in zip(file.facts_in(merged.outvoted), merged.outvoted, strict=True):
+                self._keep(fact.id, path, line, "merge")
+                self.notify(f"Both sides changed {fact.id}. The later change stays; `lmemory history` has the other.")
+            return merged.lines
+
+        self._rewrite(path, settled)
 
     def rebuild_derived(self) -> None:
         """Write the catalog, and every table that is behind its JSONL. The others stay as they are in git."""

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from dsh_memory_mcp.base import files, history, home, log, projects
 from dsh_memory_mcp.base.errors import Failure
-from dsh_memory_mcp.facts import derived, folders
+from dsh_memory_mcp.facts import derived, folders, merging
 from dsh_memory_mcp.facts import file as fact_file
 from dsh_memory_mcp.facts.folders import Folder
 from dsh_memory_mcp.memory import erasure, relocation, tidiness
@@ -21,7 +21,6 @@ from dsh_memory_mcp.search.lookup import Link
 from dsh_memory_mcp.search.view import EVERYTHING, StoredFact
 
 _FIX = "Run `lmemory doctor --fix`."
-_MARKER = re.compile(rb"(?:\xef\xbb\xbf)?(<{7}|={7}|\|{7}|>{7})(?:[ \r\n]|$)")
 _SYNC_COPY = re.compile(
     r"(?i)\.sync-conflict-\d|conflicted copy|\(conflict \d|SFConflict|_conflict-\d|冲突副本|冲突的副本"
 )
@@ -80,11 +79,11 @@ def bad_lines_and_conflicts(memory: Memory) -> Iterator[Finding]:
     for path in _text_files(memory):
         for lines in _conflicts(path):
             markers.update((str(path), line) for line in lines)
-            if path.match(derived.TABLES):
-                remedy = "Resolve the JSONL file beside it, then run `lmemory doctor --fix`."
-            else:
-                remedy = "Keep the right lines and delete the markers. Until then both sides count."
-            yield Finding("conflict", str(path), lines[0], "A merge conflict is not resolved.", remedy)
+            remedy, fix = "Keep the right lines and delete the markers. Until then both sides count.", None
+            if path.match("*.remember.*"):
+                remedy = f"{_FIX} It settles each fact by its id. Then `git add` the folder."
+                fix = partial(memory.fact_store(folders.holding(path)).settle_conflict, path.with_suffix(".jsonl"))
+            yield Finding("conflict", str(path), lines[0], "A merge conflict is not resolved.", remedy, fix=fix)
     problems = memory.reader(facts=True).problems() + memory.reader(EVERYTHING, workspace=True).problems()
     notes_read = {each.path for each in memory.reader(EVERYTHING, workspace=True).files() if each.kind}
     for problem in problems:
@@ -228,7 +227,7 @@ def _conflicts(path: Path) -> Iterator[list[int]]:
         with path.open("rb") as lines:
             markers: list[int] = []
             for number, line in enumerate(lines, 1):
-                if (match := _MARKER.match(line)) and (markers or match[1].startswith(b"<")):
+                if (match := merging.MARKER.match(line)) and (markers or match[1].startswith(b"<")):
                     markers.append(number)
                     if match[1].startswith(b">"):
                         yield markers
