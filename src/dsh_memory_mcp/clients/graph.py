@@ -4,11 +4,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from dsh_memory_mcp.base import files
+from dsh_memory_mcp.base import erased, files
 from dsh_memory_mcp.base.errors import Failure, Invalid, Problem
 from dsh_memory_mcp.clients.transcripts import MAX_LINE
 from dsh_memory_mcp.memory import Memory, notes
@@ -33,10 +33,12 @@ def is_graph(file: Path) -> bool:
 
 def import_notes(memory: Memory, file: Path, problems: list[Problem]) -> int:
     """Add the lines that each note lacks, so that edits by hand survive a second run. Returns the notes written."""
-    memory, written = replace(memory, project=None), 0  # the graph knows no projects
+    memory, written = memory.within(None), 0  # the graph knows no projects
     for name, entity in _entities(memory, file, problems).items():
         path = f"{_FOLDER}/{_slug(name)}.md"
         old = files.read(memory.workspace / path)
+        if old is None and erased.Erasures.load().has_note(path):
+            continue
         present = set((old or b"").decode(errors="replace").splitlines())
         missing = [line for line in dict.fromkeys([f"# {name}", *entity.lines]) if line not in present]
         if old is not None and missing[:1] == [f"# {name}"]:

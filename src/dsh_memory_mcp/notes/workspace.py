@@ -112,6 +112,20 @@ def writable(root: Path, path: str) -> str:
     return stored
 
 
+def portable(name: str) -> str:
+    """A file's or folder's name that every system can open, and that is not hidden. Different names stay different."""
+    plain = re.sub(r"^\.", "_", unicodedata.normalize("NFC", files.printable(name)))
+    if is_portable(plain):
+        return plain
+    stem, extension = os.path.splitext(re.sub(r"[^\w.-]+", "-", plain).rstrip("."))  # noqa: PTH122
+    return f"_{stem[:50]}-{files.digest(name, 6)}{extension[:10]}"
+
+
+def is_portable(path: str) -> bool:
+    fits = all(0 < len(part.encode(errors="replace")) <= 240 for part in path.split("/"))
+    return fits and "\\" not in path and not _UNPORTABLE.search(f"{path}/")
+
+
 def twins(root: Path, path: str) -> list[str]:
     """Notes in the same folder whose names differ only in case, spaces and punctuation."""
     folder, _, name = path.rpartition("/")

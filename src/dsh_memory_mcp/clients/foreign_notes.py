@@ -1,0 +1,258 @@
+"""Other tools' memories and rules, folders of Markdown, and PDFs, as notes that name their origin."""
+
+import hashlib
+import io
+import logging
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from dsh_memory_mcp.base import clock, erased, files, git, home, masking, projects
+from dsh_memory_mcp.base.errors import Conflict, Failure, Invalid, Problem
+from dsh_memory_mcp.base.projects import Project
+from dsh_memory_mcp.clients import graph, known
+from dsh_memory_mcp.memory import Memory
+from dsh_memory_mcp.notes import header, note, workspace
+from dsh_memory_mcp.notes.set_aside import SetAside
+
+_FOLDER = "digest/imported"
+_MAX_PDF_BYTES = 100 * 1024 * 1024
+_IN_A_PROJECT = (".serena/memories", ".cursor/rules", ".cursorrules")
+_NOT_READ = (".doc", ".docx", ".odt", ".rtf", ".pages", ".epub", ".enex", ".html", ".rst", ".org", ".txt")
+
+
+def _markdown(data: bytes, _: list[str]) -> str:
+    return files.decode(data)
+
+
+def _pdf(data: bytes, remarks: list[str]) -> str:
+    import pypdf
+
+    logging.getLogger("pypdf").setLevel(logging.CRITICAL)  # it tells of every flaw that it gets past
+    try:
+        reader = pypdf.PdfReader(io.BytesIO(data))
+        is_locked = reader.is_encrypted and not reader.decrypt("")
+        pages = [] if is_locked else [page.extract_text().strip() for page in reader.pages]
+    except Exception as error:  # a damaged file can make it raise anything
+        raise Invalid(f"it is damaged, or no PDF ({error})") from None
+    if is_locked:
+        raise Invalid("the PDF is encrypted; save a copy without the password, and import that")
+    if not any(pages):
+        raise Invalid("the PDF has no text, so it is probably scanned; run OCR on it first")
+    if blank := sum(not page for page in pages):
+        remarks.append(f"{blank} of its {len(pages)} pages have no text, and may be scanned")
+    return "\n\n".join(f"## Page {number}\n\n{page}" for number, page in enumerate(pages, 1) if page)
+
+
+def _of_claude(memory: Memory, folder: Path) -> Project | None:
+    if place := _claude_place(memory, folder):
+        return projects.once_at(place)
+    if not memory.project:
+        raise Invalid("its project is unknown; run the import in that project's folder")
+    return memory.project
+
+
+def _of_tool(_: Memory, folder: Path) -> Project | None:
+    return projects.at(folder)
+
+
+def _of_document(memory: Memory, folder: Path) -> Project | None:
+    around = projects.at(folder)
+    return around if around and git.is_repository(around.folder) else memory.project
+
+
+@dataclass(frozen=True)
+class _Format:
+    pattern: str  # of a file's absolute path, whose group `top` is the folder that decides the project
+    owner: Callable[[Memory, Path], Project | None]
+    text: Callable[[bytes, list[str]], str] = _markdown  # may add remarks
+    max_bytes: int = note.MAX_BYTES
+    shelf: str = ""  # where its notes lie below their project's, if not at the path that they have in it
+
+
+# The first that matches counts.
+_FORMATS = (
+    _Format(r"(?P<top>.*/projects/(?:-|[a-z]--)[^/]*)/memory/.*\.md", _of_claude, shelf="claude-code"),
+    _Format(r"(?P<top>.*)/\.serena/memories/.*\.md", _of_tool),
+    _Format(r"(?P<top>.*)/(?:\.cursor/rules/.*\.mdc?|\.cursorrules)", _of_tool),
+    _Format(r"(?P<top>.*)/[^/]*\.(?:md|markdown|mdc)", _of_document),
+    _Format(r"(?P<top>.*)/[^/]*\.pdf", _of_document, _pdf, _MAX_PDF_BYTES),
+)
+
+
+def found_on_machine(memory: Memory) -> list[Path]:
+    """Claude Code's auto-memory, and Serena's memories and Cursor's rules in the projects that are known here."""
+    found = []
+    for folder in filter(recognises, files.matching(known.claude_folder() / "projects", "*/memory")):
+        if place := _claude_place(memory, folder.parent):
+            found.append((Path(place), folder))
+        else:
+            memory.notify(
+                f"{folder} was left out: its project is unknown. Import it by name from that project's folder."
+            )
+    tops = [project.folder for project in [memory.project, *projects.on_this_machine()] if project]
+    tops = list(dict.fromkeys([*tops, *(place for place, _ in found)]))
+    found += [(top, top / name) for top in tops for name in _IN_A_PROJECT if recognises(top / name)]
+    excluded = [home.absolute(folder) or folder for folder in memory.settings.capture_exclude]
+    return [path for top, path in found if not any(map(top.is_relative_to, excluded))]
+
+
+def recognises(path: Path) -> bool:
+    """Whether this is a file of one of the formats, or a folder that holds one."""
+    if os.path.isdir(path):  # noqa: PTH112 (never raises)
+        return any(map(_format_of, _files_in(path.resolve(), [])))
+    return os.path.isfile(path) and (bool(_format_of(path.resolve())) or graph.is_graph(path))  # noqa: PTH113
+
+
+def take(memory: Memory, path: Path, problems: list[Problem], *, again: bool = False) -> int:
+    """Import a file or a folder, and return how many notes were written. `again` brings back deleted ones."""
+    path = path.resolve()
+    if path.is_relative_to(memory.workspace.resolve()):
+        raise Invalid("it lies in the workspace, and is searched as it is")
+    if path.is_file() and not _format_of(path):
+        if graph.is_graph(path):
+            return graph.import_notes(memory, path, problems)
+        raise Invalid(f"the format {path.suffix or path.name} is unknown; convert it to Markdown or PDF")
+    run, unread, written = _Import(memory, again), Counter[str](), 0
+    try:
+        for file in [path] if path.is_file() else _files_in(path, problems, but=memory.workspace.resolve()):
+            remarks: list[str] = []
+            try:
+                written += run.take(file, remarks)
+            except Failure as error:
+                if file == path:
+                    raise
+                remarks.append(f"not imported: {error}")
+            problems += [Problem(files.printable(str(file)), 1, remark) for remark in remarks]
+            unread.update({file.suffix.lower()}.intersection(_NOT_READ))
+    finally:
+        run.finish()
+    if unread:
+        counts = ", ".join(f"{count} {suffix}" for suffix, count in sorted(unread.items()))
+        problems.append(Problem(str(path), 1, f"files of unknown formats were left out ({counts}); convert them first"))
+    return written
+
+
+class _Import:
+    """One run. Its ledger has the digest of each note's source, and the version of the note that was made of it."""
+
+    def __init__(self, memory: Memory, again: bool) -> None:
+        self.memory, self.again = memory, again
+        self.ledger_file = home.private() / "imported" / f"{files.digest(str(memory.workspace))}.json"
+        self.ledger = files.read_object(self.ledger_file)
+        self.entered: files.Json = {}
+        self.erasures = erased.Erasures.load()
+        self.owners: dict[tuple[_Format, Path], Project | None] = {}
+        self.deleted = 0
+
+    def take(self, file: Path, remarks: list[str]) -> bool:
+        if not (found := _format_of(file)):
+            return False
+        form, top = found
+        if found not in self.owners:
+            self.owners[found] = form.owner(self.memory, top)
+        owner = self.owners[found]
+        path = self._path(owner, Path(form.shelf, file.relative_to(top / "memory")) if form.shelf else file)
+        with files.reporting("read", file), file.open("rb") as opened:
+            data = opened.read(form.max_bytes + 1)
+        if len(data) > form.max_bytes:
+            raise Invalid(f"it is over the limit of {form.max_bytes >> 20} MiB; split it")
+        source = hashlib.sha256(data).hexdigest()[:16]
+        last_source, _, last_version = str(self.ledger.get(files.digest(path), "")).partition(" ")
+        old = files.read(files.confine(self.memory.workspace, self.memory.workspace / path))
+        if old is None and self.erasures.has_note(path):
+            return False
+        if source == last_source and (old is not None or not self.again):
+            self.deleted += old is None
+            return False
+        if not (text := self._cleaned(form.text(data, remarks), owner)):
+            return False
+        if old is not None and note.version(old) != last_version:
+            if header.split(text)[1].strip() in old.decode(errors="replace"):
+                return False
+            raise Conflict(f"{path} has been edited, and stays as it is; delete it to take this text instead")
+        new = self._write(path, text, file, owner, last_version)
+        self.entered[files.digest(path)] = f"{source} {note.version(new)}"
+        return new != old
+
+    def finish(self) -> None:
+        if self.entered:
+            with files.write_lock():
+                files.replace(self.ledger_file, files.json_line(files.read_object(self.ledger_file) | self.entered))
+            self.memory.index.expire()
+        if self.deleted:
+            self.memory.notify(f"Notes that were deleted since their import: {self.deleted}. --again brings them back.")
+
+    def _path(self, owner: Project | None, file: Path) -> str:
+        """It mirrors the file's own, so that links between the files still lead somewhere."""
+        tops = [*([owner.folder] if owner else []), Path.home().resolve(), Path(file.anchor)]
+        parts = next(file.relative_to(top) for top in tops if file.is_relative_to(top)).parts
+        name = "/".join(map(workspace.portable, parts))
+        name += "" if workspace.is_note(name) else ".note.md" if name.lower().endswith(".md") else ".md"
+        if masking.mask(name)[1]:
+            raise Invalid("its path seems to hold a secret; rename it")
+        marks = [owner.id, *sorted(owner.marks)] if owner else []
+        shelves = [f"{workspace.portable(projects.name_of(mark))}-{files.digest(mark, 6)}" for mark in marks] or [
+            "user"
+        ]
+        begun = (shelf for shelf in shelves if (self.memory.workspace / _FOLDER / shelf).exists())
+        return f"{_FOLDER}/{next(begun, shelves[0])}/{name}"
+
+    def _cleaned(self, text: str, owner: Project | None) -> str:
+        text = self.memory.masked(re.sub(r"\r\n?", "\n", files.printable(text)).strip("\n").rstrip())
+        return self.erasures.blanked(text, "", erased.LONG_AGO, owner.marks if owner else set())
+
+    def _write(self, path: str, text: str, file: Path, owner: Project | None, version: str) -> bytes:
+        parsed = note.parse(path, text.encode())
+        with files.reporting("read", file):
+            modified = clock.day(int(file.stat().st_mtime * 1000), self.memory.zone)
+        values = {"origin": files.printable(str(file))} | (
+            {} if parsed.date(self.memory.zone) else {"updated": modified}
+        )
+        values |= {"name": files.printable(file.stem)} if file.suffix.lower() == ".pdf" else {}
+        values |= owner.stamp if owner and not parsed.project else {}
+        # An empty header keeps a rule at the top of the text from being taken for one.
+        return self.memory.note_store.replace(path, text if parsed.values else f"---\n---\n{text}", values, version)
+
+
+def _format_of(file: Path) -> tuple[_Format, Path] | None:
+    for form in _FORMATS:
+        if match := re.fullmatch(form.pattern, file.as_posix(), re.IGNORECASE):
+            # Beside its memory, Claude Code keeps the output of tools.
+            is_scratch = form.owner is _of_document and re.search(r"/projects/[^/]+/[^/]+/tool-results/", match[0])
+            return None if is_scratch else (form, Path(f"{match['top']}/"))
+    return None
+
+
+def _files_in(top: Path, problems: list[Problem], but: Path | None = None) -> Iterator[Path]:
+    """Without symlinks, hidden files, and what git or Obsidian sets aside. The tools' own folders count."""
+    is_set_aside = SetAside(top)
+
+    def is_wanted(path: Path, slash: str) -> bool:
+        relative = path.relative_to(top).as_posix()
+        is_tools = any(f"/{name.partition('/')[0]}/" in f"/{relative}/" for name in _IN_A_PROJECT)
+        is_clutter = path.name.startswith(".") or path.name == "node_modules" or is_set_aside(relative + slash)
+        return (is_tools or not is_clutter) and path != but and not path.is_symlink()
+
+    def unlisted(error: OSError) -> None:
+        problems.append(Problem(str(error.filename), 1, f"not imported: {error.strerror}"))
+
+    for folder, subfolders, names in os.walk(top, onerror=unlisted):
+        subfolders[:] = [name for name in sorted(subfolders) if is_wanted(Path(folder, name), "/")]
+        yield from (file for name in sorted(names) if is_wanted(file := Path(folder, name), "") and file.is_file())
+
+
+def _claude_place(memory: Memory, folder: Path) -> str | None:
+    """The path that a folder of Claude Code is named after, with `-` for all but letters and digits."""
+    places = [place for project in [memory.project, *projects.on_this_machine()] if project for place in project.places]
+    for transcript in files.matching(folder, "*.jsonl")[:5]:
+        with suppress(OSError, Invalid), transcript.open("rb") as lines:
+            places += [str(files.parse_object(raw).get("cwd")) for raw in islice(lines, 20) if b'"cwd"' in raw]
+    candidates = (str(each) for place in dict.fromkeys(places) for each in (Path(place), *Path(place).parents))
+    named = {each for each in candidates if re.sub("[^A-Za-z0-9]", "-", each) == folder.name}
+    return named.pop() if len(named) == 1 else None
