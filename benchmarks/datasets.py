@@ -3,7 +3,7 @@
 import json
 import re
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from harness import TEAM
@@ -24,11 +24,13 @@ class Collection:
     questions: list[tuple[str, set[str]]]  # with the evidence that answers each; none if nothing does
 
 
-def load(locomo: Path | None, cmrc: Path | None) -> dict[str, list[Collection]]:
+def load(locomo: Path | None, cmrc: Path | None, beam: Path | None = None) -> dict[str, list[Collection]]:
     sets = {"team": [_team("type", "domain", "scope")], "team-cues": [_team("type", "domain", "scope", "cues")]}
     if locomo:
         conversations = json.loads(locomo.read_bytes())
         sets |= {"dialog": list(map(_turns, conversations)), "facts": list(map(_observations, conversations))}
+    if beam:
+        sets["coding"] = list(map(_coding_chat, json.loads(beam.read_bytes())))
     if cmrc:
         sets["passages"] = [_passages(json.loads(cmrc.read_bytes()))]
     return sets
@@ -54,6 +56,17 @@ def _turns(conversation):
             fields = {"session_id": name, "role": role, "name": turn["speaker"], "at": start.isoformat()}
             items.append(Item(turn["text"] + caption, {turn["dia_id"]}, fields))
     return Collection("dialog", 10, items, _questions(conversation))
+
+
+def _coding_chat(chat):
+    """The turns have no times, so each session is given a week of its own."""
+    items = []
+    for week, turns in enumerate(chat["sessions"]):
+        for minute, turn in enumerate(turns):
+            at = datetime(2026, 3, 2, 9, tzinfo=UTC) + timedelta(weeks=week, minutes=minute)
+            fields = {"session_id": str(week), "role": turn["role"], "at": at.isoformat()}
+            items.append(Item(turn["text"], {turn["id"]}, fields))
+    return Collection("dialog", 10, items, [(each["text"], set(each["evidence"])) for each in chat["questions"]])
 
 
 def _observations(conversation):

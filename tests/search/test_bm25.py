@@ -4,20 +4,19 @@ from collections import Counter
 import pytest
 from rank_bm25 import BM25Okapi
 
-from dsh_memory_mcp.base import clock
-from dsh_memory_mcp.search import bm25, ranking
+from dsh_memory_mcp.search import bm25, ranking, signals
 from dsh_memory_mcp.search.tokens import tokens
 from tests.support import TEAM, fact
 
 
 def test_the_top_ten_agree_with_rank_bm25_over_the_whole_store(home, agent, monkeypatch):
     monkeypatch.setattr(ranking, "_COMPARED", 0)  # the joined texts below are near-duplicates by design
+    monkeypatch.setitem(signals.WEIGHTS, "phrase", 0)
     texts = [each["text"] for each in TEAM["facts"]]
     texts += [
         f"{first} {second}" for step in (7, 31, 53, 90) for first, second in zip(texts, texts[step:], strict=False)
     ]
-    # Each on a day of its own, so that no session lifts it.
-    home.write_facts(*(fact(text, createdAt=(20_000 - number) * clock.DAY) for number, text in enumerate(texts)))
+    home.write_facts(*map(fact, texts))
     corpus = [tokens(f"{text} general") for text in texts]
     whole = BM25Okapi(corpus, k1=bm25.K1, b=bm25.B)
     holding = Counter(token for document in corpus for token in set(document))

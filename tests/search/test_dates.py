@@ -125,3 +125,13 @@ def test_since_and_until_include_their_days(agent, three_outages):
 def test_an_unclear_limit_is_refused(agent):
     assert "YYYY-MM-DD" in agent.refusal("memory_search", query="outage", since="01/02/2026")
     assert "later than" in agent.refusal("recall", query="outage", since="2026-02-01", until="2026-01-01")
+
+
+@pytest.mark.parametrize("written", ["2024.2.2", "2023-10-16", "on Monday", "周一", "2000 ms"])
+def test_a_reading_as_a_date_never_hides_a_literal_match(home, agent, written):
+    days = ["2024-02-02", "2023-10-16", "2026-06-15", "2000-05-05"]
+    for number, day in enumerate(days * 3):
+        said = f"Item {number} of the long list was moved from the old cart page to the new checkout screen in full"
+        home.write_rows(f"session/dialog/{number}.jsonl", [turn(said, at=f"{day}T04:00:00Z")])
+    home.write("digest/pins.md", f"---\ncreated: 2025-01-01\n---\nThe value: {written}")
+    assert agent.paths(written)[0] == "digest/pins.md"

@@ -11,7 +11,7 @@ from dsh_memory_mcp.search.terms import Terms
 
 # Memory is short texts, in which a repeated word or a greater length says little.
 K1 = 0.8
-B = 0.3
+B = 0.4
 
 
 def scores(rows: list[Row], terms: Terms) -> NDArray[Any]:

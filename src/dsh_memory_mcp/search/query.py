@@ -1,18 +1,24 @@
-"""A question, taken apart for ranking."""
+"""A question, taken apart for ranking, and the hits that answer it."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from datetime import tzinfo
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from dsh_memory_mcp.base import files
 from dsh_memory_mcp.base.errors import Invalid
+from dsh_memory_mcp.facts.record import Fact
 from dsh_memory_mcp.search import dates
 from dsh_memory_mcp.search.tokens import tokens
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+T = TypeVar("T")
+
 MAX_CHARACTERS = 8000
+CLOSEST = 3
+_PREPOSITION = re.compile(r"^(?:in|on|during|of|from|by|since|until) (?!may$)")
 _NO_TOPIC = """
 happen done work talk discuss decide say learn notes anything summary summarize summarise recap tell show remind
 发生 做 干 忙 聊 说 讨论 决定 事 事情 记录 总结 回顾 工作 内容 帮
@@ -22,11 +28,50 @@ happen done work talk discuss decide say learn notes anything summary summarize 
 @dataclass(frozen=True)
 class Query:
     text: str
+    zone: tzinfo
     tokens: list[str]
     words: list[str]  # the tokens without the bigrams that straddle Chinese words
     period: dates.Period | None = None
     only_a_time: bool = False  # as in "what did we do last week?"
     vector: "NDArray[Any] | None" = None
+    skip: frozenset[str] = frozenset()  # the paths of files to leave out
+
+    def is_dated_in(self, text: str) -> bool:
+        """Whether the text holds the query's date word for word. "Yesterday" counts only as the whole query."""
+        if not self.period:
+            return False
+        phrase = _PREPOSITION.sub("", self.period.phrase.lower())
+        return (self.period.is_named or self.period.phrase == self.text.strip()) and phrase in text.lower()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hit:
+    path: str
+    start: int
+    end: int
+    score: float  # from 0 to 1
+    text: str
+    title: str | None
+    at: int
+    date: str
+    kind: str  # a note's kind, a fact's type, or the source's name
+    via: str | None = None  # the note whose link led here
+    id: str | None = None
+    fact: Fact | None = None
+    role: str | None = None  # of a turn
+    context: str | None = None  # of a turn: the rest of its exchange, then any `correction`, a line for each turn
+    correction: str | None = None  # the later turns that take it back
+    # What a stricter cut can go by. Unlike the score, these owe nothing to the other hits.
+    closeness: float | None = None  # about 1 for the same meaning and 0 for an unrelated text; None without a vector
+    coverage: float = 0  # the share of the query's weight that its words hold
+    says_nothing: bool = False  # it only asks the query, or answers "I don't know"
+    signals: dict[str, float] = field(default_factory=dict)  # what each added to the score
+
+
+@dataclass(frozen=True)
+class Results(Generic[T]):
+    found: list[T] = field(default_factory=list)
+    closest: list[T] = field(default_factory=list)  # a few weak matches, only where nothing was found
 
 
 def parse(text: str, zone: tzinfo) -> Query:
@@ -35,4 +80,4 @@ def parse(text: str, zone: tzinfo) -> Query:
     text = files.printable(text)
     period = dates.find(text, zone)
     asks_no_topic = period and set(tokens(text.replace(period.phrase, " "), bigrams=False)) <= set(tokens(_NO_TOPIC))
-    return Query(text, tokens(text), tokens(text, bigrams=False), period, bool(asks_no_topic))
+    return Query(text, zone, tokens(text), tokens(text, bigrams=False), period=period, only_a_time=bool(asks_no_topic))

@@ -2,20 +2,24 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import combinations
 
 import numpy as np
 
-from dsh_memory_mcp.search import candidates, lookup, signals
+from dsh_memory_mcp.base import clock
+from dsh_memory_mcp.notes import chunks
+from dsh_memory_mcp.search import candidates, exchanges, lookup, signals
 from dsh_memory_mcp.search.database import Row
-from dsh_memory_mcp.search.query import Query
+from dsh_memory_mcp.search.query import CLOSEST, Hit, Query, Results
 from dsh_memory_mcp.search.terms import Terms
 from dsh_memory_mcp.search.tokens import is_one_character, overlap, tokens
 from dsh_memory_mcp.search.vectors import Vectors
-from dsh_memory_mcp.search.view import View
+from dsh_memory_mcp.search.view import View, fact_of
 
+_FAINTEST = 0.15  # the strength below which a candidate is not even a weak match
 _LINKED_FROM_BEST = 3
 _LINK_SHARE = 0.4
 _MAX_LINKS = 20
@@ -23,99 +27,193 @@ _NEAR_DUPLICATE = 0.55  # the share of words in common
 _SAYS_MUCH = 12  # tokens
 _LESS_FOR_THE_NEXT = 0.6
 _COMPARED = 30
-_POINTERS = ("date", "speaker", "neighbours")  # the signals by which a question picks one of two alike
+_POINTERS = ("date", "neighbours")  # the signals by which a question picks one of two alike
+_STRONG = 0.9  # the strength of a hit that needs no doubt
 
 
 @dataclass(frozen=True)
-class Ranked:
+class _Ranked:
     row: Row
     path: str
     kind: str | None
     signals: dict[str, float]
     via: str | None = None
+    closeness: float = math.nan
+    coverage: float = 0
+    is_echo: bool = False
+    says_nothing: bool = False
 
     @property
     def strength(self) -> float:
         return sum(self.signals.values())
 
-    @property
-    def score(self) -> float:
-        """From 0 to 1."""
-        return round(math.tanh(max(self.strength, 0)), 4)
+    def lifted(self, signal: str, gap: float) -> "_Ranked":
+        return replace(self, signals=self.signals | {signal: self.signals.get(signal, 0) + gap})
 
 
-def rank(view: View, query: Query, vectors: Vectors, limit: int) -> list[Ranked]:
-    if query.period and query.only_a_time:
-        return _overview(view.narrowed(query.period.start, query.period.end), limit)
+def rank(view: View, query: Query, vectors: Vectors, limit: int) -> Results[Hit]:
     alone = query.text.strip()
     terms = Terms.containing(view, alone) if is_one_character(alone) else Terms.of(view, query.tokens, query.words)
+    if query.only_a_time:
+        return Results(_hits(view, query, _overview(view, query, terms, limit), limit))
     rows = candidates.gather(view, query, terms, vectors, limit)
     if not rows:
-        return []
+        return Results()
     closeness = None if query.vector is None else vectors.closeness_of(view, rows, query.vector)
-    measured = signals.measure(rows, query, terms, closeness)
+    measured = signals.measure(rows, query, terms, closeness, np.array(candidates.slices(view, rows), dtype=float))
     strengths = np.sum(list(measured.signals.values()), axis=0)
-    chosen = [index for index in np.argsort(-strengths) if measured.fits[index]][: 3 * limit + 20]
+    best_first = np.argsort(-strengths)
+    if not measured.fits.any():
+        weak = _ranked(view, rows, measured, best_first[strengths[best_first] >= _FAINTEST], CLOSEST)
+        return Results(closest=_hits(view, query, weak, CLOSEST))
+    ranked = _ranked(view, rows, measured, best_first[measured.fits[best_first]], 2 * limit + 10)
+    ranked = _in_order(ranked + [each for each in _linked(view, ranked) if each.path not in query.skip])
+    ranked = _newer_first(ranked[: limit + 5], set(terms.known)) + ranked[limit + 5 :]
+    return Results(_hits(view, query, _answer_before_prompt(view, ranked), limit))
+
+
+def _ranked(
+    view: View, rows: list[Row], measured: signals.Measured, order: signals.Column, count: int
+) -> list[_Ranked]:
+    """The first `count` different ones, with those that tie with or repeat them."""
+    chosen, different = [], set()
+    for index in order.tolist():
+        different.add(_identity(rows[index], measured.echoes[index]))
+        if len(different) > count:
+            break
+        chosen.append(index)
     files = view.files_of(rows[index] for index in chosen)
-    hits = []
-    for index in chosen:
-        row, reasons = rows[index], {name: float(column[index]) for name, column in measured.signals.items()}
-        hits.append(Ranked(row, *files[row["file"]], {name: value for name, value in reasons.items() if value}))
-    hits = _in_order(hits)
-    hits = _in_order(hits + _linked(view, hits))
-    return _newer_first(hits[: limit + 5], set(terms.known))[:limit]
+    columns = {name: column[chosen].tolist() for name, column in measured.signals.items()}
+    return _in_order(
+        _Ranked(
+            rows[index],
+            *files[rows[index]["file"]],
+            signals={name: column[place] for name, column in columns.items() if abs(column[place]) > 1e-9},
+            closeness=float(measured.closeness[index]),
+            coverage=float(measured.coverage[index]),
+            is_echo=bool(measured.echoes[index]),
+            says_nothing=bool(measured.says_nothing[index]),
+        )
+        for place, index in enumerate(chosen)
+    )
 
 
-def _overview(then: View, limit: int) -> list[Ranked]:
-    """With no topic to match, what says most comes first, and each file has its turn before any has a second."""
+def _identity(row: Row, is_echo: bool) -> object:
+    """Equal for what need not be shown twice: a turn that was said again, or a fact that lies in two folders."""
+    if row["fact_id"]:
+        return row["fact_id"], row["key"]
+    if exchanges.is_turn(row):
+        return "the query" if is_echo and exchanges.asks(row["text"]) else row["text"].lower().strip(" \n.!。！")
+    return row["file"], row["start"], row["end"]
+
+
+def _in_order(ranked: Iterable[_Ranked]) -> list[_Ranked]:
+    """Best first, and once each. A long turn has several items."""
+    kept, seen = [], set[object]()
+    for each in sorted(
+        ranked, key=lambda each: (-round(each.strength, 9), -each.row["at"], each.path, each.row["position"])
+    ):
+        marks = {_identity(each.row, each.is_echo), (each.path, each.row["start"], each.row["end"])}
+        if seen.isdisjoint(marks):
+            kept.append(each)
+            seen |= marks
+    return kept
+
+
+def _overview(view: View, query: Query, terms: Terms, limit: int) -> list[_Ranked]:
+    """With no topic to match, what says most comes first, and each file has its turn before any has a second.
+
+    What names that time word for word takes turns with the files: 2023-10-16 may as well be a version.
+    """
+    assert query.period
+    naming = [row for row in terms.candidates(view, 50 * limit) if query.is_dated_in(row["text"])]
+    then = view.narrowed(query.period.start, query.period.end)
     rows = then.items("ORDER BY min(i.length, :full) DESC, i.at DESC LIMIT :limit", full=_SAYS_MUCH, limit=50 * limit)
-    files, shown = then.files_of(rows), Counter[int]()
-    hits = []
+    files, shown = view.files_of(naming + rows), Counter[int]()
+    ranked = [
+        _Ranked(row, *files[row["file"]], {"words": 1.1 * _LESS_FOR_THE_NEXT**place}, coverage=1)
+        for place, row in enumerate(naming)
+    ]
     for row in rows:
-        says = 1 if row["source"] == "fact" else min(row["length"], _SAYS_MUCH) / _SAYS_MUCH
-        hits.append(Ranked(row, *files[row["file"]], {"date": says * _LESS_FOR_THE_NEXT ** shown[row["file"]]}))
+        says = 1 if row["fact_id"] else min(row["length"], _SAYS_MUCH) / _SAYS_MUCH
+        ranked.append(_Ranked(row, *files[row["file"]], {"date": says * _LESS_FOR_THE_NEXT ** shown[row["file"]]}))
         shown[row["file"]] += 1
-    return _in_order(hits)[:limit]
+    return _in_order(each for each in ranked if each.path not in query.skip)[:limit]
 
 
-def _in_order(hits: list[Ranked]) -> list[Ranked]:
-    """Best first, and once each: a long turn has several items, and a fact may lie in two folders."""
-    best: dict[object, Ranked] = {}
-    for hit in sorted(hits, key=lambda hit: (-round(hit.strength, 9), -hit.row["at"], hit.path, hit.row["position"])):
-        row = hit.row
-        best.setdefault((row["fact_id"], row["key"]) if row["fact_id"] else (hit.path, row["start"], row["end"]), hit)
-    return list(best.values())
-
-
-def _linked(view: View, hits: list[Ranked]) -> list[Ranked]:
+def _linked(view: View, ranked: list[_Ranked]) -> list[_Ranked]:
     """The openings of the notes that the best hits link to, and the chunks that link to them."""
     linked = []
-    for hit in hits[:_LINKED_FROM_BEST]:
-        if hit.row["source"] != "note":
+    for each in ranked[:_LINKED_FROM_BEST]:
+        if each.row["source"] != "note":
             continue
-        outgoing = [(link.path, 0) for link in lookup.links_from(view, hit.path, hit.row["start"]) if link.path]
-        incoming = [(link.source, link.line) for link in lookup.links_to(view, hit.path, _MAX_LINKS)]
+        outgoing = [(link.path, 0) for link in lookup.links_from(view, each.path, each.row["start"]) if link.path]
+        incoming = [(link.source, link.line) for link in lookup.links_to(view, each.path, _MAX_LINKS)]
         for path, line in outgoing[:_MAX_LINKS] + incoming:
-            if row := lookup.chunk_from(view, hit.row["root"], path, line):
-                linked.append(Ranked(row, path, row["kind"], {"link": _LINK_SHARE * hit.strength}, via=hit.path))
+            if row := lookup.chunk_from(view, each.row["root"], path, line):
+                linked.append(_Ranked(row, path, row["kind"], {"link": _LINK_SHARE * each.strength}, via=each.path))
     return linked
 
 
-def _newer_first(hits: list[Ranked], asked: set[str]) -> list[Ranked]:
+def _newer_first(ranked: list[_Ranked], asked: set[str]) -> list[_Ranked]:
     """Of two near-duplicates the newer takes the better place, unless the question points at the older."""
-    hits = list(hits)
-    said = cache(lambda text: set(tokens(text)))
-    for above, below in combinations(range(min(len(hits), _COMPARED)), 2):
-        old, new = hits[above], hits[below]
-        pointed_at = any(old.signals.get(name, 0) > new.signals.get(name, 0) for name in _POINTERS)
-        if pointed_at or new.row["at"] <= old.row["at"]:
+    ranked = list(ranked)
+    said = cache(lambda text: set(tokens(text)))  # not the item's tokens, which include cues and titles
+    for above, below in combinations(range(min(len(ranked), _COMPARED)), 2):
+        old, new = ranked[above], ranked[below]
+        if new.row["at"] <= old.row["at"] or new.says_nothing or new.is_echo:
+            continue
+        if any(old.signals.get(name, 0) > new.signals.get(name, 0) for name in _POINTERS):
             continue
         old_words, new_words = said(old.row["text"]), said(new.row["text"])
         if old_words & asked <= new_words and overlap(old_words, new_words) >= _NEAR_DUPLICATE:
             gap = old.strength - new.strength
-            hits[above], hits[below] = _lifted(new, gap), _lifted(old, -gap)
+            ranked[above], ranked[below] = new.lifted("newer", gap), old.lifted("newer", -gap)
+    return ranked
+
+
+def _answer_before_prompt(view: View, ranked: list[_Ranked]) -> list[_Ranked]:
+    """An agent often searches for the very request that it is working on, and which has no reply yet."""
+    first, second = [*ranked, None][:2]
+    if first and second and first.is_echo and second.strength >= _STRONG and exchanges.is_last(view, first.row):
+        return [second, first.lifted("no answer", second.strength - first.strength), *ranked[2:]]
+    return ranked
+
+
+def _hits(view: View, query: Query, ranked: list[_Ranked], limit: int) -> list[Hit]:
+    asked, matches = set(query.tokens), [each.row for each in ranked]
+    hits = []
+    for each in ranked[:limit]:
+        row = each.row
+        context = exchanges.context_of(view, row, asked, matches) if exchanges.is_turn(row) else exchanges.Context()
+        hits.append(
+            Hit(
+                path=each.path,
+                start=row["start"],
+                end=row["end"],
+                score=round(math.tanh(max(each.strength, 0)), 4),
+                text=_excerpt(row["text"], asked),
+                title=row["title"] or row["scope"],
+                at=row["at"],
+                date=clock.day(row["at"], query.zone),
+                kind=row["type"] or each.kind or "dialog",
+                via=each.via,
+                id=row["fact_id"],
+                fact=fact_of(row) if row["fact_id"] else None,
+                role=exchanges.role_of(row),
+                context=str(context) or None,
+                correction=context.correction or None,
+                closeness=None if math.isnan(each.closeness) else round(each.closeness, 4),
+                coverage=round(each.coverage, 4),
+                says_nothing=each.says_nothing,
+                signals={name: round(value, 3) for name, value in each.signals.items()},
+            )
+        )
     return hits
 
 
-def _lifted(hit: Ranked, gap: float) -> Ranked:
-    return replace(hit, signals=hit.signals | {"newer": hit.signals.get("newer", 0) + gap})
+def _excerpt(text: str, asked: set[str]) -> str:
+    """The part of a long text that holds most of the match."""
+    if len(text) <= 2 * chunks.MAX_CHARACTERS:
+        return text
+    return max(chunks.slices(text), key=lambda part: len(asked.intersection(tokens(part))))

@@ -2,32 +2,43 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dsh_memory_mcp.base import clock
-from dsh_memory_mcp.search import bm25
+from dsh_memory_mcp.search import bm25, exchanges
 from dsh_memory_mcp.search.database import Row
 from dsh_memory_mcp.search.query import Query
 from dsh_memory_mcp.search.terms import Terms
-from dsh_memory_mcp.search.tokens import tokens
+from dsh_memory_mcp.search.tokens import overlap
 
 Column = NDArray[Any]
 
 # Words count 1 where a text of average length holds each of the query's terms once.
-WEIGHTS = {"meaning": 1.3, "neighbours": 1.0, "session": 0.25, "date": 0.4, "speaker": 0.12, "question": -0.15}
+WEIGHTS = {
+    "meaning": 1.3,
+    "phrase": 0.4,
+    "neighbours": 1.2,
+    "session": 0.25,
+    "question": 0.1,
+    "length": 0.25,
+    "date": 0.3,
+}
+_WORDS_POWER = 1.2  # a small share of the query's words is mostly chance, and must not outvote meaning
 _LENT_BY_NEIGHBOUR = {-2: 0.45, -1: 0.75, 1: 0.45}
-_SITTING = 3_600_000  # facts stored within one hour are taken to come from one session
+_SMALL_TALK, _SELF_CONTAINED = 4, 100  # tokens: the shortest turn that borrows in full, and one that borrows half
 _DAYS_TO_FADE = 3
-_SMALL_TALK = 4  # a turn of fewer tokens
+_ECHO = 0.8  # the share of words in common with the query
+_MOST_FOR_NO_ANSWER = 0.35  # less than the weakest match by meaning
 
-# What it takes to fit, on the scale of closeness. Coverage is the share of the query's weight that a text holds.
+# What it takes to fit, on the scale of closeness.
 _WORDS_AS_EVIDENCE = 0.3
 _COVERAGE_ALONE = 0.4  # one rare word of two, where the store lacks the other
-_FLOOR_OF_ONE, _FLOOR_GROWTH, _HIGHEST_FLOOR = 0.19, 0.045, 0.34
-_HIGHER_WITH_CUES = 0.04  # cues bring a fact closer to any question on its subject
+_FLOOR_OF_ONE, _FLOOR_GROWTH, _HIGHEST_FLOOR = 0.17, 0.04, 0.33
+_HIGHER_WITH_CUES = 0.05  # cues bring a fact closer to any question on its subject
 _FLOOR_OF_THE_REST, _SHARE_OF_BEST = 0.24, 0.25
 
 
@@ -35,87 +46,113 @@ _FLOOR_OF_THE_REST, _SHARE_OF_BEST = 0.24, 0.25
 class Measured:
     signals: dict[str, Column]
     fits: Column  # whether each candidate is worth showing
+    closeness: Column  # NaN without a vector
+    coverage: Column  # the share of the query's weight that each holds
+    echoes: Column  # whether each is the query itself, said before
+    says_nothing: Column  # whether each only asks the query, or knows no answer
 
 
-def measure(rows: list[Row], query: Query, terms: Terms, closeness: Column | None) -> Measured:
+def measure(rows: list[Row], query: Query, terms: Terms, closeness: Column | None, slices: Column) -> Measured:
+    """`slices` tells of each turn in how many items it was cut."""
+    turns = np.array([exchanges.is_turn(row) for row in rows])
+    lengths = np.array([row["length"] for row in rows])
     by_term = bm25.scores(rows, terms) / terms.weight
-    own = by_term.sum(axis=1)
+    coverage = ((by_term > 0) @ np.array([terms.idf(term) for term in terms.known]) / terms.weight).clip(max=1)
     # "OK" and "thanks" stand beside everything, and the model finds them a little like everything.
-    substance = np.array([min(row["length"] / _SMALL_TALK, 1) if row["source"] == "dialog" else 1 for row in rows])
-    in_context = by_term + substance[:, None] * (_with_neighbours(rows, by_term) - by_term)
-    signals = {"words": own, "neighbours": WEIGHTS["neighbours"] * (in_context.sum(axis=1) - own)}
+    substance = np.where(turns, (lengths / _SMALL_TALK).clip(max=1), 1)
+    own = by_term.sum(axis=1)
+    borrowed = _borrowed(rows, turns, by_term) * substance / (1 + lengths / _SELF_CONTAINED)
+    signals = {
+        "words": own**_WORDS_POWER,
+        "phrase": WEIGHTS["phrase"] * _in_phrases(rows, query, by_term),
+        "neighbours": (own + WEIGHTS["neighbours"] * borrowed) ** _WORDS_POWER - own**_WORDS_POWER,
+    }
     if closeness is not None:
         # Until a text has its vector, its words stand in for its meaning.
-        closeness = np.where(np.isnan(closeness), own.clip(max=1) / 2, closeness * np.where(own > 0, 1, substance))
-        signals["meaning"] = WEIGHTS["meaning"] * closeness.clip(min=0)
-    so_far = np.sum(list(signals.values()), axis=0)
-    asks = np.array([row["source"] == "dialog" and row["text"].endswith(("?", "？")) for row in rows])
-    unweighted = {
-        "session": _best_in_session(rows, so_far) - so_far,
-        "date": _in_period(rows, query),
-        "speaker": _by_named_speaker(rows, query),
-        "question": asks * so_far,  # a turn that asks seldom holds the answer
-    }
-    signals |= {name: WEIGHTS[name] * column for name, column in unweighted.items()}
-    fits = in_context.sum(axis=1) > 0 if closeness is None else _stands_out(rows, by_term, in_context, terms, closeness)
-    return Measured(signals, fits)
+        meaning = np.where(np.isnan(closeness), own.clip(max=1) / 2, closeness * np.where(own > 0, 1, substance))
+        signals["meaning"] = WEIGHTS["meaning"] * meaning.clip(min=0)
+
+    echoes, says_nothing = _echoes_and_non_answers(rows, query, turns, coverage)
+    match = sum(signals.values(), np.zeros(len(rows)))
+    signals["session"] = WEIGHTS["session"] * _behind_best_in_session(rows, turns, match * ~says_nothing)
+    asks = turns & np.array([row["text"].endswith(("?", "？")) for row in rows])
+    signals["question"] = -WEIGHTS["question"] * asks * match  # a turn that asks seldom holds the answer
+    # A long turn touches on everything, and each of its slices is another chance to match.
+    signals["length"] = (slices ** -WEIGHTS["length"] - 1) * sum(signals.values())
+    signals["date"] = WEIGHTS["date"] * _in_period(rows, query)
+    strength = sum(signals.values())
+    best_answer = strength.max(where=~says_nothing & (own > 0), initial=0) or _MOST_FOR_NO_ANSWER
+    signals["no answer"] = says_nothing * (min(best_answer, _MOST_FOR_NO_ANSWER) * np.tanh(strength) - strength)
+
+    if closeness is None:
+        fits, closeness = own + borrowed > 0, np.full(len(rows), np.nan)
+    else:
+        meaning = meaning - _HIGHER_WITH_CUES * np.array([bool(row["cues"]) for row in rows])
+        fits = _stands_out(meaning, own + borrowed, coverage, echoes | says_nothing)
+    return Measured(signals, fits, closeness, coverage, echoes, says_nothing)
 
 
-def _stands_out(rows: list[Row], by_term: Column, in_context: Column, terms: Terms, closeness: Column) -> Column:
+def _stands_out(meaning: Column, words: Column, coverage: Column, mirrors: Column) -> Column:
     """Something is always nearest. Nothing fits unless the best candidate beats what chance would give."""
-    shares = np.array([terms.idf(term) for term in terms.known]) / terms.weight
-    coverage = (by_term > 0) @ shares
     # The more candidates, the closer the best of them comes by chance.
-    floor = min(_FLOOR_OF_ONE + _FLOOR_GROWTH * math.log(len(closeness)), _HIGHEST_FLOOR)
-    closeness = closeness - _HIGHER_WITH_CUES * np.array([bool(row["cues"]) for row in rows])
-    if (closeness + _WORDS_AS_EVIDENCE * coverage).max() < floor and coverage.max() < _COVERAGE_ALONE:
-        return np.zeros(len(closeness), dtype=bool)
-    match = closeness + in_context.sum(axis=1)
-    enough = max(min(floor, _FLOOR_OF_THE_REST), _SHARE_OF_BEST * match.max())
-    fits: Column = (match >= enough) | (coverage >= _COVERAGE_ALONE)
+    floor = min(_FLOOR_OF_ONE + _FLOOR_GROWTH * math.log(len(meaning)), _HIGHEST_FLOOR)
+    if (meaning + _WORDS_AS_EVIDENCE * coverage).max() < floor and coverage.max() < _COVERAGE_ALONE:
+        return np.zeros(len(meaning), dtype=bool)
+    match = meaning + words
+    best = match.max(where=~mirrors, initial=0)  # no answer can be as like the query as its own mirror image is
+    fits: Column = (match >= max(min(floor, _FLOOR_OF_THE_REST), _SHARE_OF_BEST * best)) | (coverage >= _COVERAGE_ALONE)
     return fits
 
 
-def _with_neighbours(rows: list[Row], by_term: Column) -> Column:
+def _in_phrases(rows: list[Row], query: Query, by_term: Column) -> Column:
+    """The share of the query's pairs of words that a text has side by side too."""
+    pairs = {f" {first} {second} " for first, second in pairwise(query.words[:64])}
+    found = np.zeros(len(rows))
+    for index in np.flatnonzero((by_term > 0).sum(axis=1) > 1).tolist():
+        found[index] = sum(map(f" {rows[index]['tokens']} ".__contains__, pairs))
+    return found / (len(pairs) or 1)
+
+
+def _borrowed(rows: list[Row], turns: Column, by_term: Column) -> Column:
     """A turn borrows only the terms that it lacks, so context never outweighs a text that holds them all."""
-    turns = {(row["file"], row["position"]): index for index, row in enumerate(rows) if row["source"] == "dialog"}
+    places = {(rows[index]["file"], rows[index]["position"]): index for index in np.flatnonzero(turns).tolist()}
     best = by_term.copy()
     for offset, share in _LENT_BY_NEIGHBOUR.items():
         pairs = [
-            (index, turns[place])
-            for (file, position), index in turns.items()
-            if (place := (file, position + offset)) in turns
+            (index, places[place])
+            for (file, position), index in places.items()
+            if (place := (file, position + offset)) in places
         ]
         if pairs:
             borrowers, lenders = np.array(pairs).T
             best[borrowers] = np.maximum(best[borrowers], share * by_term[lenders])
-    return best
+    borrowed: Column = (best - by_term).sum(axis=1)
+    return borrowed
 
 
-def _best_in_session(rows: list[Row], strengths: Column) -> Column:
-    def session(row: Row) -> tuple[str, int]:
-        if row["source"] == "fact":
-            return "fact", row["at"] // _SITTING
-        return row["source"], row["file" if row["source"] == "dialog" else "id"]
+def _echoes_and_non_answers(rows: list[Row], query: Query, turns: Column, coverage: Column) -> tuple[Column, Column]:
+    echoes, says_nothing = np.zeros((2, len(rows)), dtype=bool)
+    asked = set(query.tokens)
+    for index in np.flatnonzero(turns).tolist():
+        row = rows[index]
+        if coverage[index] > _ECHO / 2 and exchanges.role_of(row) != "assistant":
+            echoes[index] = overlap(asked, set(row["tokens"].split())) >= _ECHO
+        says_nothing[index] = exchanges.asks(row["text"]) if echoes[index] else exchanges.is_non_answer(row)
+    return echoes, says_nothing
 
-    firsts: dict[tuple[str, int], int] = {}
-    sessions = np.array([firsts.setdefault(session(row), index) for index, row in enumerate(rows)])
+
+def _behind_best_in_session(rows: list[Row], turns: Column, strengths: Column) -> Column:
+    sessions = np.unique([row["file"] for row in rows], return_inverse=True)[1]
     best = np.zeros(len(rows))
     np.maximum.at(best, sessions, strengths)
-    return best.take(sessions)
+    return np.where(turns & (strengths > 0), best[sessions] - strengths, 0)
 
 
 def _in_period(rows: list[Row], query: Query) -> Column:
-    """1 inside the period, and fading after it: people tell of a thing some days later."""
+    """1 inside the period or for naming it, and fading after it: people tell of a thing some days later."""
     if not query.period:
         return np.zeros(len(rows))
     times = np.array([row["at"] for row in rows])
     days_late = (times - query.period.end + 1).clip(min=0) / clock.DAY
-    nearness: Column = np.where(days_late > 0, 0.7 * np.exp(-days_late / _DAYS_TO_FADE), 1)
-    return np.where(times < query.period.start, 0, nearness)
-
-
-def _by_named_speaker(rows: list[Row], query: Query) -> Column:
-    speakers = {row["title"] for row in rows if row["source"] == "dialog"} - {"user", "assistant"}
-    named = {speaker for speaker in speakers if set(tokens(speaker)) & set(query.tokens)}
-    return np.array([row["source"] == "dialog" and row["title"] in named for row in rows])
+    nearness = np.where(days_late > 0, 0.7 * np.exp(-days_late / _DAYS_TO_FADE), 1) * (times >= query.period.start)
+    return np.where([query.is_dated_in(row["text"]) for row in rows], 1, nearness)

@@ -1,0 +1,111 @@
+"""A turn is found with what was said around it, and never behind the question's own echo."""
+
+import pytest
+
+from dsh_memory_mcp.memory import Caller, Memory, search
+from tests.support import fact, turn
+
+QUESTION = "Which port does the inventory service listen on?"
+
+
+@pytest.fixture
+def memory(home):
+    return Memory.open(Caller("test", home.project))
+
+
+def talk(home, name, *said):
+    """The user and the assistant take turns."""
+    rows = [turn(text, role=("user", "assistant")[number % 2]) for number, text in enumerate(said)]
+    home.write_rows(f"session/dialog/{name}.jsonl", rows)
+
+
+def hit_on(memory, question, line):
+    return next(hit for hit in search.search(memory, question, limit=10) if hit.start == line)
+
+
+@pytest.mark.parametrize(
+    ("question", "shrug", "answer"),
+    [
+        (QUESTION, "I don't know which port the inventory service listens on.", "Inventory is bound to port 8530."),
+        ("库存服务用哪个端口？", "抱歉，我不知道库存服务用哪个端口。", "库存那边的端口定为 8530。"),
+    ],
+)
+def test_echoes_and_non_answers_never_displace_the_answer(home, memory, question, shrug, answer):
+    talk(home, "first", "Set it up", answer)
+    for number in range(8):
+        talk(home, f"again-{number}", question, shrug)
+    hits = search.search(memory, question)
+    assert (hits[0].text, hits[0].says_nothing) == (answer, False)
+    assert [hit.says_nothing for hit in hits if hit.text in (question, shrug)] == [True, True]
+
+
+def test_a_request_without_a_reply_comes_after_what_answers_it(home, memory):
+    talk(home, "now", "fix the flaky checkout test")
+    talk(home, "then", "Hello", "The flaky checkout test needs a frozen clock; that is the fix.")
+    assert [hit.role for hit in search.search(memory, "fix the flaky checkout test")][:2] == ["assistant", "user"]
+
+
+def test_a_statement_is_found_by_its_own_words(home, memory):
+    talk(home, "a", "We deploy on Fridays", "Noted. Fridays are when we deploy the whole shop.")
+    assert search.search(memory, "We deploy on Fridays")[0].start == 1
+
+
+def test_a_hit_carries_its_exchange_and_no_other(home, memory):
+    rows = [
+        turn("Lunch?"),
+        turn("Noodles.", role="assistant"),
+        turn("The importer hangs"),
+        turn("Ran: make import", role="work"),
+        turn("A lock was left behind. " + "Details follow. " * 40, role="assistant"),
+        turn("Dinner?"),
+    ]
+    home.write_rows("session/dialog/a.jsonl", rows)
+    hit = hit_on(memory, "importer hangs", 3)
+    work, reply = hit.context.split("\n")
+    assert work == "work (line 4): Ran: make import"
+    assert reply.startswith("assistant (line 5): A lock was left behind.")
+    assert len(hit.context) < 700
+    assert hit.correction is None
+
+
+@pytest.mark.parametrize(
+    ("question", "said"),
+    [
+        ("pool size", ["Requests hang", "Raise the pool size to 50.", "Hm", "I was wrong: a cursor leaks."]),
+        ("pool size", ["Requests hang", "Raise the pool size to 50.", "That didn't work", "Then close the cursor."]),
+        ("连接池", ["请求卡住了", "把连接池调到 50。", "还是不行", "是游标没有关闭。"]),
+        (
+            "raise pool size",
+            ["Requests hang", "Raise the pool size to 50.", *["Next", "Done"] * 40, "We reverted the pool size."],
+        ),
+    ],
+)
+def test_a_hit_carries_its_later_correction(home, memory, question, said):
+    talk(home, "a", *said)
+    hit = hit_on(memory, question, 2)
+    assert said[-1] in hit.correction
+    assert hit.context.endswith(hit.correction)
+
+
+def test_a_correction_of_something_else_is_not_carried(home, memory):
+    talk(home, "a", "Requests hang", "Raise the pool size.", "Now the logo", "It is teal.", "My mistake, make it red")
+    assert hit_on(memory, "pool size", 2).correction is None
+
+
+def test_a_skipped_conversation_crowds_nothing_out(home, memory):
+    talk(home, "now", *(f"Kafka lag, take {number}" for number in range(400)))
+    talk(home, "then", "The consumer's long and winding story ends in Kafka lag")
+    hits = search.search(memory, "kafka lag", skip={"session/dialog/now.jsonl"})
+    assert [hit.path for hit in hits] == ["session/dialog/then.jsonl"]
+
+
+def test_a_short_turn_beats_the_same_words_in_a_long_one(home, memory):
+    talk(home, "long", "Kafka lag, Kafka lag. " + "More on other things. " * 300)
+    talk(home, "short", "Kafka lag is fine now. " + "More on other things. " * 39)
+    assert search.search(memory, "kafka lag")[0].path == "session/dialog/short.jsonl"
+
+
+def test_a_fact_comes_with_its_record_and_its_share_of_the_query(home, memory):
+    home.write_facts(fact("Kafka keeps a week"), fact("Redis keeps a day"))
+    (hit,) = search.search(memory, "kafka redis", limit=1)
+    assert (hit.fact.entry, hit.coverage, hit.closeness, hit.context) == (hit.text, 0.5, None, None)
