@@ -40,7 +40,8 @@ _TAKES_BACK = re.compile(
 _CHANGES = re.compile(
     r"(?:^|[.!?] )(?:actually|wait|update)[,:]|^actually\b|\b(?:turn(?:s|ed) out|no longer|not any ?more|revert"
     r"|roll(?:ed|ing)? back|instead(?! of)|after all|(?:was|is) wrong|(?:did ?n.t|did not) (?:work|help|fix)"
-    r"|(?:switched|changed|let.s switch) to)|^(?:do not|don.t)\b|其实|改[用成为回]|换[成回]|不再|回滚|回退|放弃|不要|别用|不行"
+    r"|(?:switched|changed|let.s switch) to)|^(?:do not|don.t)\b"
+    r"|其实|改[用成为回]|换[成回]|不再|回滚|回退|放弃|不要|别用|不行"
 )
 
 

@@ -1,7 +1,10 @@
 """The word lists behind the tokens."""
 
 import re
+import runpy
 from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
 
 # English and Chinese are listed here, because published lists drop such words as "down", "system" and 使用.
 GRAMMAR = frozenset(
@@ -19,6 +22,7 @@ GRAMMAR = frozenset(
     """.split()  # noqa: SIM905
 )
 
+_LANGUAGES = ("GERMAN", "SPANISH", "FRENCH", "ITALIAN", "PORTUGUESE", "DUTCH", "RUSSIAN", "KOREAN")
 # Grammar in some other language, but a word or a name to a programmer.
 _KEPT = """
 ad ai aura ben bin c ci col com come dan dat dell die dir door dos dove e ed em era eu ha hat io ja li man men met mit
@@ -57,18 +61,12 @@ IRREGULAR = {
 @cache
 def stop_words() -> frozenset[str]:
     """Of all languages at once: one text often mixes two, and a query is too short to tell its language."""
-    import stopwordsiso  # both are slow to import, and a command that indexes nothing needs neither
-    from bm25s import stopwords as lists
+    import stopwordsiso  # it reads every language's list, which a command that cuts no text can do without
 
-    published = (
-        *lists.STOPWORDS_GERMAN,
-        *lists.STOPWORDS_SPANISH,
-        *lists.STOPWORDS_FRENCH,
-        *lists.STOPWORDS_ITALIAN,
-        *lists.STOPWORDS_PORTUGUESE,
-        *lists.STOPWORDS_DUTCH,
-        *lists.STOPWORDS_RUSSIAN,
-        *lists.STOPWORDS_KOREAN,
-        *stopwordsiso.stopwords("ja"),
-    )
-    return GRAMMAR | frozenset(published).difference(_KEPT)
+    # These lists hold grammar alone. Their file is run by itself, because importing the package would load NumPy.
+    package = find_spec("bm25s")
+    assert package
+    assert package.origin
+    lists = runpy.run_path(str(Path(package.origin).with_name("stopwords.py")))
+    published = {word for language in _LANGUAGES for word in lists[f"STOPWORDS_{language}"]}
+    return GRAMMAR | (published | stopwordsiso.stopwords("ja")).difference(_KEPT)

@@ -80,7 +80,7 @@ def measure(rows: list[Row], query: Query, terms: Terms, closeness: Column | Non
     # A long turn touches on everything, and each of its slices is another chance to match.
     signals["length"] = (slices ** -WEIGHTS["length"] - 1) * sum(signals.values())
     signals["date"] = WEIGHTS["date"] * _in_period(rows, query)
-    strength = sum(signals.values())
+    strength = np.sum(list(signals.values()), axis=0)
     best_answer = strength.max(where=~says_nothing & (own > 0), initial=0) or _MOST_FOR_NO_ANSWER
     signals["no answer"] = says_nothing * (min(best_answer, _MOST_FOR_NO_ANSWER) * np.tanh(strength) - strength)
 
