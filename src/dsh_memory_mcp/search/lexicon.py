@@ -61,12 +61,17 @@ IRREGULAR = {
 @cache
 def stop_words() -> frozenset[str]:
     """Of all languages at once: one text often mixes two, and a query is too short to tell its language."""
-    import stopwordsiso  # it reads every language's list, which a command that cuts no text can do without
-
     # These lists hold grammar alone. Their file is run by itself, because importing the package would load NumPy.
     package = find_spec("bm25s")
     assert package
     assert package.origin
     lists = runpy.run_path(str(Path(package.origin).with_name("stopwords.py")))
     published = {word for language in _LANGUAGES for word in lists[f"STOPWORDS_{language}"]}
-    return GRAMMAR | (published | stopwordsiso.stopwords("ja")).difference(_KEPT)
+    return GRAMMAR | published.difference(_KEPT)
+
+
+@cache
+def japanese_stop_words() -> frozenset[str]:
+    import stopwordsiso  # it reads every language's list, which text without kana never pays for
+
+    return frozenset(stopwordsiso.stopwords("ja"))

@@ -17,7 +17,7 @@ _VERSION = re.compile(r"\d(?<![\d.]\d)\d{0,7}(?:[.-]\d{1,8}){2,3}(?!\d)")
 _CONTRACTION = re.compile(r"['’](?<=\w.)(?:s|t|m|d|re|ve|ll)\b", re.IGNORECASE)
 _ACCENT = re.compile("[\u0300-\u036f]")
 _HANGUL = re.compile("[\uac00-\ud7af]+")
-_KANA_ENDING = re.compile("[\u3040-\u309f]{1,2}")  # what is left of a particle or an inflection
+_HIRAGANA = re.compile("[\u3040-\u309f]+")
 _MAX_WORD = 80
 
 
@@ -80,9 +80,10 @@ def _words(run: str) -> list[str]:
 @lru_cache(maxsize=30_000)
 def _forms(word: str) -> tuple[str, ...]:
     """A word's stem; for an identifier, the whole of it without underscores, then its parts."""
-    is_grammar = word.lower() in lexicon.stop_words() and not word.isupper()  # ES and DES are names
-    if is_grammar or _KANA_ENDING.fullmatch(word):
+    if word.lower() in lexicon.stop_words() and not word.isupper():  # ES and DES are names
         return ()
+    if _HIRAGANA.fullmatch(word):  # one or two are a particle, or what is left of an inflection
+        return () if len(word) <= 2 or word in lexicon.japanese_stop_words() else (word,)
     if _HANGUL.fullmatch(word):  # compounds are written as one word
         stem = lexicon.KOREAN_GRAMMAR.sub("", word)
         return tuple(_pairs(stem) or stem)
