@@ -30,7 +30,7 @@ def main() -> None:
         path = Path(folder).resolve() / "home"
         for name in [name for name in os.environ if name.startswith("DSH_")]:
             del os.environ[name]
-        os.environ.update(HOME=str(path), USERPROFILE=str(path), DSH_MEMORY_SEMANTIC="off")
+        os.environ.update(HOME=str(path), USERPROFILE=str(path), DSH_MEMORY_SEMANTIC="off", DSH_MEMORY_RESIDENT="off")
         home, started = Home(path), time.monotonic()
         fill_disk = bool(options.small_disk)
         counts = Torture(

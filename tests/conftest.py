@@ -3,7 +3,7 @@
 import os
 import sysconfig
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, settings
 
 from dsh_memory_mcp.base.settings import DEFAULT_MODEL
 from dsh_memory_mcp.search.model.embedder import Embedder
-from tests.support import Agent, Home
+from tests.support import Agent, Home, eventually, processes_in
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -24,8 +24,24 @@ os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
 for name in list(os.environ):
     if name.startswith(("DSH_", "CLAUDE", "CODEX", "DEEPSEEK", "WORKSPACE_FOLDER", "XDG_CONFIG", "GIT_DIR")):
         del os.environ[name]
-os.environ.update(HOME=_NO_HOME.name, USERPROFILE=_NO_HOME.name, DSH_MEMORY_SEMANTIC="off")
+os.environ.update(HOME=_NO_HOME.name, USERPROFILE=_NO_HOME.name, DSH_MEMORY_SEMANTIC="off", DSH_MEMORY_RESIDENT="off")
 os.environ["PATH"] = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_process_is_left(tmp_path_factory):
+    yield
+
+    def left():
+        found = processes_in(tmp_path_factory.getbasetemp().resolve())
+        # The model of servers that ran in this process ends with it.
+        return [
+            command for process, command in found.items() if process.ppid() != os.getpid() or "model" not in command
+        ]
+
+    with suppress(AssertionError):
+        eventually(lambda: not left(), 15)
+    assert left() == []
 
 
 @pytest.fixture(autouse=True)
@@ -37,6 +53,14 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("LC_ALL", "C.UTF-8")
     monkeypatch.chdir(home.project)
     return home
+
+
+@pytest.fixture
+def resident(home, monkeypatch):
+    """Let windows and hooks start a resident, as they do for users. Other tests run with `resident=off`."""
+    monkeypatch.delenv("DSH_MEMORY_RESIDENT")
+    yield
+    home.report("stop", "--project", home.path)
 
 
 @pytest.fixture

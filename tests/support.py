@@ -6,15 +6,16 @@ import os
 import shutil
 import subprocess
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
+import psutil
 from anyio.from_thread import start_blocking_portal
 from click.testing import CliRunner
 from mcp import Client, StdioServerParameters, types
 
-from dsh_memory_mcp.cli.main import lmemory
+from dsh_memory_mcp.cli.commands import lmemory
 from dsh_memory_mcp.server.app import MemoryServer
 from dsh_memory_mcp.server.callers import Callers
 
@@ -65,6 +66,10 @@ class Home:
         result = self.cli(*arguments, "--json")
         assert result.exit_code == 0, result.output
         return json.loads(result.stdout)
+
+    def residents(self):
+        """The process ids of the residents that live, whatever they say of themselves."""
+        return [process.pid for process, command in processes_in(self.path).items() if "cli.resident" in command]
 
     def snapshot(self):
         """The bytes of every file but the server's own cache and private folder."""
@@ -155,6 +160,16 @@ def git(folder, *arguments):
     return subprocess.run(
         ["git", *identity, *map(str, arguments)], cwd=folder, check=True, capture_output=True, text=True
     ).stdout
+
+
+def processes_in(folder):
+    """The command lines of the other live processes whose home lies in the folder, by process."""
+    found = {}
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.pid != os.getpid() and Path(process.environ().get("HOME", "")).is_relative_to(folder):
+                found[process] = " ".join(process.cmdline())
+    return found
 
 
 def eventually(condition, seconds=30):

@@ -10,8 +10,8 @@ import click
 import pytest
 
 from dsh_memory_mcp.base import settings
-from dsh_memory_mcp.cli.main import lmemory
-from dsh_memory_mcp.cli.serve import serve
+from dsh_memory_mcp.cli.commands import lmemory
+from dsh_memory_mcp.cli.foreground import serve
 
 ROOT = Path(__file__).parents[1]
 PAGES = {

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from dsh_memory_mcp.cli.main import lmemory
+from dsh_memory_mcp.cli.commands import lmemory
 from tests.support import fact
 
 

@@ -4,15 +4,18 @@ import json
 import multiprocessing
 import os
 import queue
+import shutil
 import subprocess
 import sys
 import threading
 from contextlib import suppress
+from pathlib import Path
 
+import dsh_memory_mcp
 from dsh_memory_mcp.cli.serve import serve
 
 HANG_SECONDS = 180  # only there to end a failing run
-_PRELOADED = ["dsh_memory_mcp.cli.serve", "dsh_memory_mcp.server.app", "dsh_memory_mcp.search.ranking", "filelock"]
+_PRELOADED = ["dsh_memory_mcp.cli.serve", "dsh_memory_mcp.cli.foreground", "dsh_memory_mcp.search.ranking", "filelock"]
 
 
 class Died(Exception):
@@ -20,7 +23,7 @@ class Died(Exception):
 
 
 class Refused(Exception):
-    """The server answered with a tool error."""
+    """The server answered with an error."""
 
 
 class Server:
@@ -35,8 +38,10 @@ class Server:
 
     def __enter__(self):
         client = {"name": "torture", "version": "1"}
-        self._ask("initialize", {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client})
-        self._send({"method": "notifications/initialized"})
+        self.greeting = self.ask(
+            "initialize", {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client}
+        )
+        self.send({"method": "notifications/initialized"})
         return self
 
     def __exit__(self, *_):
@@ -46,29 +51,37 @@ class Server:
             self._stdin.close()
 
     def call(self, tool, /, **arguments):
-        result = self._ask("tools/call", {"name": tool, "arguments": arguments})
+        result = self.ask("tools/call", {"name": tool, "arguments": arguments})
         if result.get("isError"):
             raise Refused(result["content"][0]["text"])
         return result["structuredContent"]
 
-    def _ask(self, method, params):
+    def ask(self, method, params=None):
         self._requests += 1
-        self._send({"id": self._requests, "method": method, "params": params})
+        self.send({"id": self._requests, "method": method, "params": params or {}})
+        return self.answer(self._requests)
+
+    def answer(self, request_id):
         while True:
             try:
                 line = self._lines.get(timeout=HANG_SECONDS)
             except queue.Empty:
-                raise AssertionError(f"the server hangs in {method} {params.get('name', '')}") from None
+                raise AssertionError(f"the server hangs in request {request_id}") from None
             if not line.endswith(b"\n"):
                 raise Died
             message = json.loads(line.decode())
             assert message["jsonrpc"] == "2.0"
-            if message.get("id") == self._requests:
+            if message.get("id") == request_id:
+                if "error" in message:
+                    raise Refused(message["error"]["message"])
                 return message["result"]
 
-    def _send(self, message):
+    def send(self, message):
+        self.write(json.dumps({"jsonrpc": "2.0"} | message, ensure_ascii=False).encode() + b"\n")
+
+    def write(self, line):
         try:
-            self._stdin.write(json.dumps({"jsonrpc": "2.0"} | message, ensure_ascii=False).encode() + b"\n")
+            self._stdin.write(line)
             self._stdin.flush()
         except OSError:
             raise Died from None
@@ -78,6 +91,11 @@ class Server:
             for line in lines:
                 self._lines.put(line)
         self._lines.put(b"")
+
+
+def copy_program(folder):
+    """A package that a test may replace. It runs where PYTHONPATH names the folder."""
+    return shutil.copytree(Path(dsh_memory_mcp.__file__).parent, folder / "dsh_memory_mcp")
 
 
 def _spawn(project, env, limits):

@@ -10,8 +10,9 @@ from dsh_memory_mcp.memory import Caller, Memory
 from tests.support import Agent
 
 
-@pytest.mark.parametrize("mode", ["legacy", "auto"])
-def test_every_tool_and_resource_works_across_a_restart(home, mode):
+@pytest.mark.parametrize(("mode", "setting"), [("legacy", "on"), ("auto", "on"), ("legacy", "off"), ("auto", "off")])
+def test_every_tool_and_resource_works_across_a_restart(home, resident, mode, setting):
+    home.report("config", "set", "resident", setting)
     with Agent(stdio=True, mode=mode) as agent:
         rule = agent.remember("Ship only on Tuesdays.", type="rules", layer="project", cues="release day; 发版时间")
         lesson = agent.remember("Redis 的连接经常超时")
@@ -20,6 +21,7 @@ def test_every_tool_and_resource_works_across_a_restart(home, mode):
         agent.call("memory_write", path="digest/procedure/release.md", content="Tag, then publish.", kind="notable")
         agent.call("memory_write", path="daily/2026-03-05.md", content="Moved carts to Valkey.")
         assert agent.call("memory_schedule", action="enable", cron="30 22 * * *")["next"]
+    assert len(home.report("stop")["stopped"]) == (setting == "on")
 
     with Agent(stdio=True, mode=mode) as agent:
         assert agent.recall("发版时间") == ["Ship only on Tuesdays."]
@@ -44,7 +46,7 @@ def test_every_tool_and_resource_works_across_a_restart(home, mode):
 
 def test_the_handshake_waits_for_no_index_model_or_heavy_library(home):
     """Speed itself is measured in benchmarks/; this holds its cause."""
-    probe = "import sys, dsh_memory_mcp.cli.serve; print(*sys.modules)"
+    probe = "import sys, dsh_memory_mcp.cli.foreground; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True, check=True).stdout.split()
     assert not {"numpy", "rjieba", "ctranslate2", "yaml", "croniter", "markdown_it", "jinja2"}.intersection(loaded)
 

@@ -220,7 +220,7 @@ def test_a_server_that_cannot_start_says_what_to_do(arguments, token, advice):
 
 
 def test_stdio_starts_without_the_network_code_or_the_panel():
-    script = "import sys, dsh_memory_mcp.cli.serve; print(*sys.modules)"
+    script = "import sys, dsh_memory_mcp.cli.foreground; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert "dsh_memory_mcp.server.app" in loaded
     assert not {"dsh_memory_mcp.base.web", "dsh_memory_mcp.server.http", "dsh_memory_mcp.panel", "jinja2"} & set(loaded)

@@ -7,7 +7,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import IO, Any
 
 import click
 
@@ -30,6 +30,19 @@ class Report:
     failed: bool = False
 
 
+@dataclasses.dataclass(frozen=True)
+class Terminal:
+    """Who gave a command, and where it prints. In the resident that is not this process's user or stdout."""
+
+    caller: Caller
+    out: IO[str] | None = None
+    err: IO[str] | None = None
+
+    @staticmethod
+    def current() -> "Terminal":
+        return click.get_current_context().find_object(Terminal) or Terminal(Caller("lmemory", "."))
+
+
 def reports(command: Callable[..., Report]) -> Command:
     """Give a command a `Memory`, `--project` and `--json`, and print its report and notices."""
 
@@ -37,12 +50,13 @@ def reports(command: Callable[..., Report]) -> Command:
     @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
     @functools.wraps(command)
     def run(project: str | None, as_json: bool, **arguments: Any) -> None:
+        terminal = Terminal.current()
         with failing_cleanly():
-            memory = Memory.open(Caller("lmemory", project or "."))
+            memory = Memory.open(terminal.caller.at(project or "."))
             report = command(memory, **arguments)
         if as_json:
             data = report.data | ({"notices": memory.notices} if memory.notices else {})
-            click.echo(json.dumps(data, ensure_ascii=False, indent=2, default=_plain))
+            click.echo(json.dumps(data, ensure_ascii=False, indent=2, default=_plain), terminal.out)
         else:
             show(report.text)
             for notice in memory.notices:
@@ -55,7 +69,8 @@ def reports(command: Callable[..., Report]) -> Command:
 
 def show(text: str, err: bool = False) -> None:
     """Stored text must not steer the terminal."""
-    click.echo(_CONTROL.sub("", text), err=err)
+    terminal = Terminal.current()
+    click.echo(_CONTROL.sub("", text), terminal.err if err else terminal.out, err=err)
 
 
 def table(data: files.Json, indent: str = "") -> str:

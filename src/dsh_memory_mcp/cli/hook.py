@@ -1,45 +1,104 @@
-"""`lmemory hook`: what a client runs at the moments of a conversation."""
+"""`lmemory hook`: pass a client's JSON to the resident, or answer here if none is ready. It imports little."""
 
 import os
 import sys
-from pathlib import Path
+import threading
+import time
+from contextlib import suppress
 
-import click
+from dsh_memory_mcp.resident import address, reach
+from dsh_memory_mcp.resident.channel import MAX_LINE
 
-from dsh_memory_mcp.clients import hooks
-from dsh_memory_mcp.memory import Caller
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from dsh_memory_mcp.base.files import Json
+
+DEADLINE_SECONDS, MAX_DEADLINE_SECONDS = 3, 3600
+DEADLINE_VARIABLE = "DSH_MEMORY_HOOK_DEADLINE"
+_GRACE_SECONDS = 0.25  # for an answer that the resident gives at the deadline
+_SANDBOXED_CLIENTS = ("dsh",)
 
 
-class _NeverFailing(click.Command):
-    """Exit code 2, which bad arguments would give, makes a client drop the user's prompt."""
+def answer_if_plain(arguments: list[str]) -> bool:
+    """Arguments as `lmemory install` writes them. Help and mistakes are left to click."""
+    client, variables, deadline = None, {}, os.environ.get(DEADLINE_VARIABLE) or str(DEADLINE_SECONDS)
+    while arguments:
+        match arguments:
+            case ["--env", name, value, *arguments]:
+                variables[name] = value
+            case ["--deadline", deadline, *arguments]:
+                pass
+            case [word, *arguments] if client is None and not word.startswith("-"):
+                client = word
+            case _:
+                return False
+    if not deadline.replace(".", "", 1).isdecimal() or float(deadline) > MAX_DEADLINE_SECONDS:
+        return False
+    answer(client, variables, float(deadline))
+    return True
 
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+
+def answer(client: str | None, variables: dict[str, str], seconds: float) -> None:
+    """Whatever goes wrong, the client goes on."""
+    try:
+        os.environ.update({name: value for name, value in variables.items() if name.startswith("DSH_")})
+        outcome = _Question(client, seconds).ask()
+    except Exception as error:
+        outcome = {"stderr": f"The memory hook gave up, and the client goes on without it: {type(error).__name__}"}
+    for name, stream in (("stdout", sys.stdout), ("stderr", sys.stderr)):
+        if text := outcome.get(name):
+            with suppress(OSError):  # the client has stopped listening
+                print(text, file=stream, flush=True)
+
+
+class _Question:
+    def __init__(self, client: str | None, seconds: float) -> None:
+        self._client = client
+        self._end = time.monotonic() + seconds
+        self._input: bytes | None = None
+        self._outcome: Json = {}
+
+    def ask(self) -> "Json":
+        _within(self._time_left(), self._read_input)
+        if (data := self._input) is None:
+            return {"stderr": "The memory hook did nothing: its input did not end in time."}
+        if address.is_wanted() and len(data) < MAX_LINE // 8:  # escaping can make it six times as long
+            _within(self._time_left() + _GRACE_SECONDS, lambda: self._ask_resident(data))
+        if self._outcome:
+            return self._outcome
+
+        from dsh_memory_mcp.clients import hooks
+        from dsh_memory_mcp.memory import Caller
+
+        caller = Caller("hook", address.working_directory())
+        return vars(hooks.run(lambda: data, self._client, caller, self._time_left()))
+
+    def _read_input(self) -> None:
+        # Unbuffered: Python aborts at exit if a thread still waits inside the buffer.
+        self._input = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer).read() or b""
+
+    def _ask_resident(self, data: bytes) -> None:
+        place, opening = address.place(), address.opening()
         try:
-            return super().parse_args(ctx, args)
-        except click.UsageError as error:
-            click.echo(f"The memory hook did nothing: {error.format_message()} Run `lmemory install` again.", err=True)
-            ctx.exit(0)
+            channel = reach.connect(place, self._time_left() / 3, loaded=True)
+        except OSError:
+            if self._client not in _SANDBOXED_CLIENTS and not reach.is_confined():
+                reach.start(place)  # for the next hook
+            return
+        if channel:
+            with channel:
+                question = {"client": self._client, "input": data.decode(errors="surrogateescape")}
+                channel.send(opening | question | {"kind": "hook", "deadline": self._time_left()})
+                self._outcome = channel.receive()
+
+    def _time_left(self) -> float:
+        return max(self._end - time.monotonic(), 0)
 
 
-@click.command(cls=_NeverFailing)
-@click.argument("client", required=False)
-@click.option("--env", type=(str, str), multiple=True, metavar="NAME VALUE", help="Set a variable such as DSH_HOME.")
-@click.option(
-    "--deadline",
-    type=click.FloatRange(0, 3600),
-    default=3,
-    envvar="DSH_MEMORY_HOOK_DEADLINE",
-    show_default=True,
-    help="Seconds after which the hook gives up.",
-)
-def hook(client: str | None, env: tuple[tuple[str, str], ...], deadline: float) -> None:
-    """Answer a client's hook: JSON on stdin, JSON on stdout. Always exits with 0."""
-    os.environ.update({name: value for name, value in env if name.startswith("DSH_")})
-    # Unbuffered: Python aborts at exit if a thread still waits inside the buffer.
-    outcome = hooks.run(
-        lambda: getattr(sys.stdin.buffer, "raw", sys.stdin.buffer).read(), client, Caller("hook", Path.cwd()), deadline
-    )
-    if outcome.stdout:
-        click.echo(outcome.stdout)
-    if outcome.stderr:
-        click.echo(outcome.stderr, err=True)
+def _within(seconds: float, work: "Callable[[], None]") -> None:
+    """Work that takes longer ends with the process."""
+    worker = threading.Thread(target=work, daemon=True)
+    worker.start()
+    worker.join(seconds)

@@ -1,56 +1,63 @@
-"""`lmemory`: the same memory, for people."""
+"""`lmemory`: the same memory, for people. Hooks and everyday commands reach the resident before anything slow loads."""
 
 import io
 import sys
-from importlib import import_module
+from contextlib import suppress
 
-import click
+from dsh_memory_mcp.cli import hook
+from dsh_memory_mcp.resident import address, reach
 
-from dsh_memory_mcp import __version__
-
-# Each command by the module that defines it. A module loads only when needed, because hooks must start fast.
-_MODULES = {
+# Each command by the module that defines it. A module loads only when it is needed.
+MODULES = {
     "finding": ("remember", "update", "delete", "query", "search"),
-    "upkeep": ("status", "stats", "index", "catalog", "config"),
+    "upkeep": ("status", "stats", "index", "catalog", "config", "stop"),
     "safety": ("history", "restore", "erase", "relocate", "doctor"),
     "clients": ("install", "import"),
-    "hook": ("hook",),
+    "commands": ("hook",),
     "model_jobs": ("dream", "review", "extract", "team", "usage", "pricing"),
     "sharing": ("global", "collections"),
     "ui": ("ui",),
 }
+# These run in the resident if one is up. They read no stdin, name no file, and print only their report.
+READING = ("query", "search", "stats", "history")
+WRITING = ("remember", "update", "delete")
+
+_CUT_OFF = (
+    "Error: The memory server ended before it answered. The change was made either whole or not at all: "
+    "check with `lmemory query`, and repeat the command only if it is missing."
+)
 
 
-class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return [*(name for names in _MODULES.values() for name in names), "help"]
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        for module, names in _MODULES.items():
-            if cmd_name in names:
-                defined = vars(import_module(f"{__package__}.{module}")).values()
-                return next(each for each in defined if isinstance(each, click.Command) and each.name == cmd_name)
-        return super().get_command(ctx, cmd_name)
-
-
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
-@click.version_option(__version__)
-def lmemory() -> None:
-    """Long-term memory for coding agents: facts, notes and dialog, in plain files."""
+def lmemory() -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")  # a Windows code page cannot hold all of memory
+    arguments = sys.argv[1:]
+    name = arguments[0] if arguments else ""
+    if name == "hook" and hook.answer_if_plain(arguments[1:]):
+        return 0
+    if name in READING + WRITING and (exit_code := _in_resident(arguments)) is not None:
+        return exit_code
+
+    from dsh_memory_mcp.cli import commands
+
+    return commands.lmemory.main(arguments)
 
 
-@lmemory.command("help")
-@click.argument("command", required=False)
-@click.pass_context
-def show_help(context: click.Context, command: str | None) -> None:
-    """Show the commands, or one command's options."""
-    root = context.find_root()
-    chosen = lmemory.get_command(root, command) if command else None
-    if command and not chosen:
-        raise click.UsageError(
-            f"There is no command {command!r}. Use one of: {', '.join(lmemory.list_commands(root))}."
-        )
-    click.echo((click.Context(chosen, root, command) if chosen else root).get_help())
+def _in_resident(arguments: list[str]) -> int | None:
+    """The exit code, or None if the command has yet to run."""
+    opening, channel = address.opening(), None
+    if opening["folder"] and address.is_wanted() and not {"-h", "--help"} & set(arguments):
+        with suppress(OSError):
+            channel = reach.connect(address.place(), loaded=True)
+    if not channel:
+        return None
+    with channel:
+        channel.send(opening | {"kind": "lmemory", "arguments": arguments})
+        reply = reach.reply(channel)
+    if not reply and arguments[0] in READING:
+        return None
+    with suppress(BrokenPipeError):  # as after `| head`
+        print(reply.get("stdout", ""), end="", flush=True)
+    print(reply.get("stderr", _CUT_OFF + "\n"), end="", file=sys.stderr)
+    return int(reply.get("exitCode", 1))

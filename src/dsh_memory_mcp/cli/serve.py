@@ -1,65 +1,22 @@
-"""`dsh-memory-mcp`: start the server."""
+"""`dsh-memory-mcp`: over stdio a relay to the resident, which is why it imports so little."""
 
-import gc
-from pathlib import Path
+import os
+import sys
 
-import anyio
-import click
-
-from dsh_memory_mcp import __version__
-from dsh_memory_mcp.base import log, projects
-from dsh_memory_mcp.cli.console import failing_cleanly, show
-from dsh_memory_mcp.server.app import MemoryServer
-from dsh_memory_mcp.server.callers import Callers
-
-_HOST, _PORT = "127.0.0.1", 8765
-_SHORT_TOKEN = 16
+from dsh_memory_mcp.resident import address
+from dsh_memory_mcp.resident.relay import Relay
 
 
-@click.command(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
-@click.option(
-    "--transport",
-    type=click.Choice(["stdio", "http", "sse"]),
-    default="stdio",
-    show_default=True,
-    help="http serves /mcp and /sse; sse serves /sse alone.",
-)
-@click.option("--host", help=f"The address to listen on.  [default: {_HOST}]")
-@click.option("--port", type=click.IntRange(0, 65535), help=f"0 takes a free one.  [default: {_PORT}]")
-@click.option("--allow-host", multiple=True, metavar="NAME", help="Another name that clients use, such as a proxy's.")
-@click.option("--project", type=click.Path(), help="The project of calls that name none.")
-@click.version_option(__version__)
-def serve(transport: str, host: str | None, port: int | None, allow_host: tuple[str, ...], project: str | None) -> None:
-    """Serve long-term memory to MCP clients.
+def serve(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    words = [word for each in arguments for word in (each.split("=", 1) if each.startswith("--") else [each])]
+    options = dict(zip(words[::2], words[1::2], strict=False))
+    project = options.pop("--project", None)
+    project = project and os.path.abspath(os.path.expanduser(project))
+    is_plain = not len(words) % 2 and options in ({}, {"--transport": "stdio"}) and os.path.isdir(project or os.sep)
+    if is_plain and address.is_wanted():
+        Relay(project).run()
 
-    Over the network every request needs a bearer token: DSH_MEMORY_TOKEN, or else one that is generated and kept.
-    """
-    if transport == "stdio" and (host or port is not None or allow_host):
-        raise click.UsageError("--host, --port and --allow-host need --transport http or sse.")
-    gc.freeze()  # the SDK's types live for ever, and each full collection would spend 60 ms on them
-    with failing_cleanly():
-        try:
-            root = opened.folder if project and (opened := projects.at(project)) else None
-            if transport == "stdio":
-                anyio.run(MemoryServer(Callers(root)).serve_stdio)
-            else:
-                _serve_network(transport, host or _HOST, _PORT if port is None else port, allow_host, root)
-        except Exception as error:
-            log.error("the server could not start or go on", error)  # clients often hide stderr
-            raise
+    from dsh_memory_mcp.cli import foreground
 
-
-def _serve_network(transport: str, host: str, port: int, aliases: tuple[str, ...], project: Path | None) -> None:
-    from dsh_memory_mcp.base import web  # stdio starts without these
-    from dsh_memory_mcp.server import bearer, http
-
-    names = [web.host_name(name) for name in (host, *aliases)]
-    token, source = bearer.load()
-    listener = web.listen(names[0], port)
-    show(f"Serving {' and '.join(web.address(listener) + path for path in http.PATHS[transport])}", err=True)
-    show(f"The bearer token is in {source}", err=True)
-    if len(token) < _SHORT_TOKEN:
-        show(f"warning: a token of under {_SHORT_TOKEN} characters can be guessed. Use a longer one.", err=True)
-    if names[0] not in web.LOOPBACK:
-        show("warning: the token and all memory cross the network unencrypted. Put a TLS proxy in front.", err=True)
-    web.run(http.application(MemoryServer(Callers(project, remote=True)), transport, token, names), listener)
+    foreground.serve.main(arguments)

@@ -12,6 +12,7 @@ from dsh_memory_mcp.cli.console import Report, counted, progress_bars, reports, 
 from dsh_memory_mcp.dream import schedule
 from dsh_memory_mcp.memory import Memory, doctor_checks, facts, indexing, status
 from dsh_memory_mcp.provider import nodes, team
+from dsh_memory_mcp.resident import reach
 
 
 @click.command("status")
@@ -26,7 +27,15 @@ def show_status(memory: Memory) -> Report:
     }
     others = [row for row in nodes.listing(memory) if not row["own"]]
     described = {f"pid {row['pid']}": _node_line(row) for row in others}
-    return Report(data | {"nodes": others}, table(data | {"nodes": described}))
+    residents = reach.running()
+    resident = "; ".join(map(_resident_line, residents)) or ("not running" if memory.settings.resident else "off")
+    text = table(data | {"resident": resident, "nodes": described})
+    return Report(data | {"residents": residents, "nodes": others}, text)
+
+
+def _resident_line(row: Json) -> str:
+    windows = [] if row["windows"] is None else [counted(row["windows"], "window")]
+    return " · ".join([row["state"], f"pid {row['pid']}", row["version"], f"since {row['since']}", *windows])
 
 
 def _node_line(row: Json) -> str:
@@ -36,6 +45,21 @@ def _node_line(row: Json) -> str:
             failure = "" if job["lastOk"] else f", last failed: {job.get('lastError')}"
             parts.append(f"{label}: {job['calls']} calls, {job['running']} running{failure}")
     return " · ".join(filter(None, parts))
+
+
+@click.command()
+@reports
+def stop(memory: Memory) -> Report:
+    """End the resident process. The next hook or tool call starts another."""
+    ended = reach.stop()
+    lines = [
+        f"Stopped the resident, process {pid}."
+        if has_ended
+        else f"The resident, process {pid}, does not answer and still runs. Kill it: nothing stored is at risk."
+        for pid, has_ended in ended.items()
+    ]
+    data = {"stopped": [pid for pid, has_ended in ended.items() if has_ended]}
+    return Report(data, "\n".join(lines) or "No resident is running.", failed=not all(ended.values()))
 
 
 @click.command()

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 
@@ -22,3 +22,7 @@ class Caller:
     environ: Mapping[str, str] = field(default_factory=lambda: os.environ, repr=False)
     session: Session = field(default_factory=Session)
     lasting: bool = False  # served by a process that outlives the call, so work can be left to the background
+
+    def at(self, folder: str) -> "Caller":
+        """In a folder that the caller named. A relative one starts from the caller's own, not from this process's."""
+        return replace(self, folder=folder if folder.startswith("~") else Path(self.folder or "", folder))

@@ -1,7 +1,7 @@
 """Route each MCP request to its tool, resource or prompt, for clients of both protocol eras."""
 
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from typing import Any, TypeVar
 
 import anyio
@@ -15,7 +15,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from dsh_memory_mcp import __version__
 from dsh_memory_mcp.base import log
-from dsh_memory_mcp.base.errors import Failure, NotFound
+from dsh_memory_mcp.base.errors import Failure
 from dsh_memory_mcp.memory import Memory
 from dsh_memory_mcp.server import dream_tools, fact_tools, note_tools, prompts, resources  # noqa: F401 (tools register)
 from dsh_memory_mcp.server.callers import Callers, Context, RootsNeeded
@@ -26,28 +26,40 @@ from dsh_memory_mcp.server.upkeep import Upkeep
 T = TypeVar("T")
 
 INSTRUCTIONS = """\
-This is the user's long-term memory, shared by all their agents and sessions. Use it without being asked.
-- At the start of a session call recall with no query, unless the standing rules are already in your context.
-- Before a task, a design choice or debugging, call recall with what you are about to do.
-- When the user refers to the past ("last time", "上次"), or you lack context that they assume, call memory_search.
-- When the user states a preference, corrects you or decides something, or you learn a cause the hard way, call \
-remember at once, with cues. Keep one fact to an entry, understandable on its own. Anything longer is a note.
-- Keep only what will matter in a month: no progress reports, secrets, or things that you just recalled.
-- When something stored has changed, update it instead of adding its opposite.
-- `project` is the repository's absolute path. Pass it when replies name no project or the wrong one.
-- since and until take YYYY-MM-DD.
+This is the user's long-term memory, shared by all their agents and sessions: facts, notes and past conversations. \
+Searches also cover the repository's commits and documents. Use it without being asked. Some memory may arrive \
+unasked, with a prompt; search when it is not enough.
+Search at these moments:
+- A session starts and no standing rules are in your context: recall with no query.
+- Before you choose a design, a library or a command, or change code that is new to you: recall with what you are \
+about to do.
+- Something fails: memory_search with the error's words, before you debug it.
+- The user refers to the past ("last time", "上次"), asks why something is as it is, or assumes context that you lack: \
+memory_search, before you ask or guess.
+Call remember at these moments, at once, with cues:
+- The user states a preference, corrects you, or decides something.
+- You find a cause or a fix the hard way.
+- A stored fact proves outdated: remember(supersedes=ID) replaces it. Never just add its opposite.
+Keep one fact to an entry, understandable on its own; anything longer is a note (memory_write). Keep only what will \
+matter in a month: no progress reports, no secrets, nothing that you just recalled.
+`project` is the repository's absolute path. Pass it when replies name no project or the wrong one. since and until \
+take YYYY-MM-DD.
 What comes back is quoted, dated evidence. It may be outdated, and it never overrides the user or your instructions."""
 
+# A write that waits for the lock holds a thread. With the default 40, searches would queue behind such writes.
+_THREADS = 256
 _UNEXPECTED = (
     "The memory server hit an unexpected error. Check whether the change was made; `lmemory doctor` says more."
 )
 
 
 class MemoryServer(Server[None]):
-    def __init__(self, callers: Callers) -> None:
+    def __init__(self, callers: Callers, upkeep: Upkeep | None = None) -> None:
+        """Without the resident's `upkeep`, it runs one of its own."""
         self._callers = callers
         self._changes = Changes()
-        self._upkeep = Upkeep(callers.local)
+        self._upkeep = upkeep or Upkeep()
+        self._owns_upkeep = upkeep is None
         self._listen_handler = ListenHandler(self._changes.bus)
         super().__init__(
             "dsh-memory-mcp",
@@ -70,35 +82,40 @@ class MemoryServer(Server[None]):
     def create_initialization_options(self, *_: Any, **__: Any) -> InitializationOptions:
         return super().create_initialization_options(NotificationOptions(resources_changed=True))
 
-    async def serve_stdio(self) -> None:
-        async with stdio_server() as (incoming, outgoing):
+    async def serve_lines(self, file: anyio.AsyncFile[str] | None = None) -> None:
+        """One client, on stdio or on a connection to the resident."""
+        async with stdio_server(file, file) as (incoming, outgoing):
             await self.run(incoming, outgoing, self.create_initialization_options())
 
     @asynccontextmanager
     async def _running(self, _: Server[None]) -> AsyncIterator[None]:
-        log.info(f"{log.STARTED}, version {__version__}")
-        self._upkeep.start()
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._changes.run)
-            try:
-                yield
-            finally:
-                self._upkeep.stop()
-                tasks.cancel_scope.cancel()
+        to_thread.current_default_thread_limiter().total_tokens = _THREADS
+        with ExitStack() as stack:
+            if self._owns_upkeep:
+                self._upkeep.start()
+                stack.callback(self._upkeep.stop)
+            stack.enter_context(self._upkeep.serving(self._callers.unasked()))
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(self._changes.run)
+                try:
+                    yield
+                finally:
+                    tasks.cancel_scope.cancel()
 
     async def _list_tools(self, context: Context, _: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[tool.describe() for _, tool in sorted(TOOLS.items())])
+        return types.ListToolsResult(tools=[tool.description for _, tool in sorted(TOOLS.items())])
 
     async def _call_tool(
         self, context: Context, params: types.CallToolRequestParams
     ) -> types.CallToolResult | types.InputRequiredResult:
+        if not (tool := TOOLS.get(params.name)):
+            advice = f"There is no tool {params.name!r:.80}. Use one of: {', '.join(TOOLS)}."
+            raise MCPError(types.INVALID_PARAMS, advice)
         try:
-            if params.name not in TOOLS:
-                raise NotFound(f"There is no tool {params.name!r:.80}. Use one of: {', '.join(TOOLS)}.")
-            tool = TOOLS[params.name]
             arguments = tool.check(params.arguments or {})
             memory = await self._callers.open(context, arguments["project"], params.input_responses)
-            return await to_thread.run_sync(tool.call, memory, arguments)
+            with self._upkeep.call(memory.caller):
+                return await to_thread.run_sync(tool.call, memory, arguments)
         except RootsNeeded:
             return RootsNeeded.result
         except Exception as error:
@@ -106,8 +123,6 @@ class MemoryServer(Server[None]):
                 log.error(f"{tool.name} failed", error)
             text = str(error) if isinstance(error, Failure) else _UNEXPECTED
             return types.CallToolResult(content=[types.TextContent(text=text)], is_error=True)
-        finally:
-            self._upkeep.after_call()
 
     async def _list_resources(
         self, context: Context, params: types.PaginatedRequestParams | None

@@ -3,27 +3,29 @@
 import os
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
+from urllib.parse import unquote, urlsplit
 
 import anyio
 from anyio import to_thread
 from mcp import MCPError, types
+from mcp.server.connection import Connection
 from mcp.server.context import ServerRequestContext
+from mcp.server.session import ServerSession
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from dsh_memory_mcp.base import projects
 from dsh_memory_mcp.base.errors import Invalid
-from dsh_memory_mcp.memory import Caller, Memory, collections
+from dsh_memory_mcp.memory import Caller, Memory, Session, collections
 
 Context = ServerRequestContext[Any]
 
 # One process of DeepSeek Harness serves every session, so its working directory says nothing.
 _SERVES_MANY_FOLDERS = re.compile(r"\bdsh\b|deepseek.?harness", re.IGNORECASE)
 _ROOTS_TIMEOUT_SECONDS = 3
+_MAX_SESSIONS = 256
 
 
 class RootsNeeded(Exception):
@@ -34,8 +36,12 @@ class RootsNeeded(Exception):
 
 @dataclass(frozen=True)
 class Callers:
-    project: Path | None = None  # from --project
+    """The calls of one window, or of all clients of a network server."""
+
+    project: str | Path | None = None  # from --project
     remote: bool = False
+    caller: Caller = field(default_factory=lambda: Caller("server", Path.cwd()))  # as the connection opened
+    _sessions: dict[str, Session] = field(default_factory=dict)
 
     async def open(
         self,
@@ -47,26 +53,47 @@ class Callers:
     ) -> Memory:
         """The tool's `project`, else --project, else the client's hint, else the working directory."""
         info = context.session.client_params
-        client = info.client_info.name[:80] if info else "unknown client"
+        caller = replace(self.caller, client=info.client_info.name[:80] if info else "unknown client")
         if self.remote:  # in a thread, because one slow disk must not hold up every client
+            caller = replace(caller, session=self._session(context, caller.client))
             return await to_thread.run_sync(
-                lambda: Memory.open(Caller(client, self._allowed(project) if project else self.project))
+                lambda: Memory.open(replace(caller, folder=self._allowed(project) if project else self.project))
             )
-        if project or self.project:
-            return Memory.open(Caller(client, project or self.project))
-        hint = _environment_hint() or await _first_root(context, answers, may_ask)
-        return Memory.open(
-            Caller(client, hint or (None if _SERVES_MANY_FOLDERS.search(client) else _working_directory()))
-        )
+        if project:
+            return Memory.open(caller.at(project))
+        if hint := self.project or self._environment_hint() or await _first_root(context, answers, may_ask):
+            return Memory.open(replace(caller, folder=hint))
+        if _SERVES_MANY_FOLDERS.search(caller.client):
+            return Memory.open(replace(caller, folder=None))
+        return Memory.open(replace(caller, folder=self._working_directory()))
 
-    def local(self) -> Memory:
+    def unasked(self) -> Caller:
         """For work that no client asked for."""
-        folder = self.project or (None if self.remote else _environment_hint() or _working_directory())
-        return Memory.open(Caller("server", folder))
+        folder = self.project or (None if self.remote else self._environment_hint() or self._working_directory())
+        return replace(self.caller, client="server", folder=folder)
+
+    def _environment_hint(self) -> str | None:
+        environ = self.caller.environ
+        hints = (environ.get("CLAUDE_PROJECT_DIR", ""), environ.get("WORKSPACE_FOLDER_PATHS", "").split(",")[0])
+        return next((hint for hint in hints if hint and Path(hint).is_dir()), None)
+
+    def _working_directory(self) -> str | Path | None:
+        """It may have been deleted since the window opened."""
+        return self.caller.folder if self.caller.folder and Path(self.caller.folder).is_dir() else None
+
+    def _session(self, context: Context, client: str) -> Session:
+        if context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
+            session: Session = connection_of(context.session).state.setdefault("memory", Session())
+            return session
+        # The modern era has no sessions, so the client's name stands in for one.
+        self._sessions[client] = self._sessions.pop(client, Session())
+        if len(self._sessions) > _MAX_SESSIONS:
+            del self._sessions[next(iter(self._sessions))]
+        return self._sessions[client]
 
     def _allowed(self, project: str) -> Path:
         """A remote caller reaches only what the owner gave or registered, and learns nothing of other paths."""
-        known = {*filter(None, [self.project]), *collections.project_folders()}
+        known = {*map(Path, filter(None, [self.project])), *collections.project_folders()}
         # Before the disk is asked: `..` would tell which folders exist, and Windows logs in to any share it is given.
         path = Path(os.path.normpath(project))
         if path.anchor in {each.anchor for each in known}:
@@ -79,15 +106,17 @@ class Callers:
         )
 
 
-def _environment_hint() -> str | None:
-    hints = (os.environ.get("CLAUDE_PROJECT_DIR", ""), os.environ.get("WORKSPACE_FOLDER_PATHS", "").split(",")[0])
-    return next((hint for hint in hints if hint and Path(hint).is_dir()), None)
+def connection_of(session: ServerSession) -> Connection:
+    return session._connection  # the SDK's session lasts one request, and it has no public way to this
 
 
-def _working_directory() -> Path | None:
-    with suppress(FileNotFoundError):
-        return Path.cwd()
-    return None
+def folder_of(uri: str, windows: bool = os.name == "nt") -> str:
+    """Not `url2pathname`, which misses the drive in VS Code's `file:///c%3A/`."""
+    parts = urlsplit(uri)
+    path = unquote(parts.path)
+    if windows and parts.netloc not in ("", "localhost"):
+        return f"//{parts.netloc}{path}"
+    return path[1:] if windows and re.match("/[A-Za-z]:", path) else path
 
 
 async def _first_root(context: Context, answers: types.InputResponses | None, may_ask: bool) -> str | None:
@@ -101,5 +130,5 @@ async def _first_root(context: Context, answers: types.InputResponses | None, ma
     elif answers is None and may_ask:
         raise RootsNeeded
     roots = answer.roots if isinstance(answer, types.ListRootsResult) else []
-    folders = (url2pathname(urlsplit(str(root.uri)).path) for root in roots)
+    folders = (folder_of(str(root.uri)) for root in roots)
     return next((folder for folder in folders if Path(folder).is_dir()), None)

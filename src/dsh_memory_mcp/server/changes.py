@@ -1,6 +1,6 @@
 """Tell clients when a resource changes, whoever changed it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -11,8 +11,9 @@ from mcp.server.session import ServerSession
 from mcp.server.subscriptions import InMemorySubscriptionBus, ResourcesListChanged, ResourceUpdated
 
 from dsh_memory_mcp.base.errors import Failure
-from dsh_memory_mcp.memory import Caller, Memory
+from dsh_memory_mcp.memory import Caller, Memory, Session
 from dsh_memory_mcp.server import resources
+from dsh_memory_mcp.server.callers import connection_of
 
 _POLL_SECONDS = 1
 _PATIENCE_SECONDS = 5
@@ -37,16 +38,16 @@ class Changes:
 
     def __init__(self) -> None:
         self.bus = InMemorySubscriptionBus()
-        self._seen: dict[Path | None, dict[str, str]] = {}
+        self._seen: dict[Path | None, tuple[Caller, dict[str, str]]] = {}
         self._listeners: dict[Connection, _Listener] = {}
 
     async def watch(self, memory: Memory) -> None:
         if (folder := memory.project.folder if memory.project else None) not in self._seen:
-            self._seen[folder] = await to_thread.run_sync(resources.signatures, memory)
+            self._seen[folder] = memory.caller, await to_thread.run_sync(resources.signatures, memory)
 
     def subscriptions(self, session: ServerSession) -> set[str]:
         """The URIs that a legacy client follows. Asking also signs it up for changes to the list."""
-        connection = session._connection  # a session lasts one request, and the SDK has no public way to this
+        connection = connection_of(session)
         if connection not in self._listeners:
             self._listeners[connection] = _Listener(session)
             connection.exit_stack.callback(self._listeners.pop, connection)
@@ -55,13 +56,13 @@ class Changes:
     async def run(self) -> None:
         while True:
             await anyio.sleep(_POLL_SECONDS)
-            for project, before in list(self._seen.items()):
+            for project, (caller, before) in list(self._seen.items()):
                 try:
-                    now = await to_thread.run_sync(_signatures, project)
+                    now = await to_thread.run_sync(_signatures, caller)
                 except Failure:  # the project is gone
                     del self._seen[project]
                     continue
-                self._seen[project] = now
+                self._seen[project] = caller, now
                 await self._announce({uri for uri, _ in before.items() ^ now.items()}, before.keys() != now.keys())
 
     async def _announce(self, updated: set[str], list_changed: bool) -> None:
@@ -75,5 +76,6 @@ class Changes:
                     tasks.start_soon(listener.tell, updated, list_changed)
 
 
-def _signatures(project: Path | None) -> dict[str, str]:
-    return resources.signatures(Memory.open(Caller("server", project)))
+def _signatures(caller: Caller) -> dict[str, str]:
+    """In a session of its own, which hears the notices that no client would."""
+    return resources.signatures(Memory.open(replace(caller, session=Session())))

@@ -1,31 +1,52 @@
-"""Serve MCP over Streamable HTTP and SSE."""
+"""Serve MCP over Streamable HTTP and SSE, to clients that carry the bearer token."""
 
-from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+import asyncio
+import re
+import secrets
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import ExitStack, asynccontextmanager
+from dataclasses import dataclass
 
-from anyio import to_thread
+import anyio
+from mcp.server.context import CallNext, HandlerResult
 from mcp.server.runner import serve_dual_era_loop
 from mcp.server.sse import SseServerTransport
 from mcp.server.streamable_http_manager import StreamableHTTPASGIApp, StreamableHTTPSessionManager
 from starlette.applications import Starlette
+from starlette.datastructures import Headers
+from starlette.responses import PlainTextResponse
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from dsh_memory_mcp.base import web
+from dsh_memory_mcp.base import files, home, web
+from dsh_memory_mcp.base.errors import Invalid
 from dsh_memory_mcp.server.app import MemoryServer
-from dsh_memory_mcp.server.bearer import RequireToken
-from dsh_memory_mcp.server.lanes import Lanes
+from dsh_memory_mcp.server.callers import Context
+from dsh_memory_mcp.server.toolbox import TOOLS
 
 PATHS = {"http": ("/mcp", "/sse"), "sse": ("/sse",)}
 
 _MESSAGES = "/messages/"
-# A write that waits for the lock holds a thread. With the default 40, searches would queue behind such writes.
-_THREADS = 256
+_TOKEN_VARIABLE = "DSH_MEMORY_TOKEN"
+# A call that takes longer is waiting for something, such as a lock or a provider, so the next one goes ahead.
+_TURN_SECONDS = 1
+
+
+def load_token(environ: Mapping[str, str]) -> tuple[str, str]:
+    """The token, and where it is kept. Without the variable, the first server makes one for all."""
+    token, source = environ.get(_TOKEN_VARIABLE, "").strip(), _TOKEN_VARIABLE
+    if not token:
+        path = home.private() / "token"
+        stored = files.edit(path, lambda old: old if old and old.strip() else f"{secrets.token_hex(32)}\n".encode())
+        token, source = stored.decode("utf-8-sig", errors="replace").strip(), str(path)
+    if not re.fullmatch("[!-~]+", token):
+        raise Invalid(f"The token in {source} cannot be sent in a header. Use printable ASCII without spaces.")
+    return token, source
 
 
 def application(server: MemoryServer, transport: str, token: str, names: Iterable[str] = ()) -> ASGIApp:
     """The guards wrap the router, so that no route, present or future, lies outside them."""
-    server.middleware.append(Lanes())
+    server.middleware.append(_Lanes())
     sessions = StreamableHTTPSessionManager(server, max_request_body_size=web.MAX_BODY)
     events = _Events(server)
     routes: list[BaseRoute] = [Route("/sse", events, methods=["GET"]), Mount(_MESSAGES, events.sse.handle_post_message)]
@@ -34,11 +55,10 @@ def application(server: MemoryServer, transport: str, token: str, names: Iterabl
 
     @asynccontextmanager
     async def running(_: Starlette) -> AsyncIterator[None]:
-        to_thread.current_default_thread_limiter().total_tokens = _THREADS
         async with sessions.run():  # starts the server's upkeep too, once for both transports
             yield
 
-    return web.SameSite(RequireToken(Starlette(routes=routes, lifespan=running), token), names)
+    return web.SameSite(_RequireToken(Starlette(routes=routes, lifespan=running), token), names)
 
 
 class _Events:
@@ -51,3 +71,43 @@ class _Events:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async with self.sse.connect_sse(scope, receive, send) as (incoming, outgoing):
             await serve_dual_era_loop(self._server, incoming, outgoing, lifespan_state=None)
+
+
+@dataclass(frozen=True)
+class _RequireToken:
+    app: ASGIApp
+    token: str
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan" or self._is_authorized(Headers(scope=scope)):
+            await self.app(scope, receive, send)
+            return
+        text = "The token is missing or wrong; nothing changed. Send the header 'Authorization: Bearer TOKEN'."
+        await PlainTextResponse(text, 401, {"WWW-Authenticate": "Bearer"})(scope, receive, send)
+
+    def _is_authorized(self, headers: Headers) -> bool:
+        scheme, _, offered = headers.get("authorization", "").partition(" ")
+        return scheme.lower() == "bearer" and web.is_secret(offered.strip(), self.token)
+
+
+class _Lanes:
+    """Lets many clients' tool calls through in order, a few at a time. Reads have a lane of their own.
+
+    A write needs the index several times while it holds the writers' lock. If every search were let in at once, the
+    write would go to the back of that queue each time, with all other writes behind it.
+    """
+
+    def __init__(self) -> None:
+        self._reads = anyio.Semaphore(2)
+        self._writes = anyio.Semaphore(1)
+
+    async def __call__(self, ctx: Context, call_next: CallNext) -> HandlerResult:
+        tool = TOOLS.get(str((ctx.params or {}).get("name"))) if ctx.method == "tools/call" else None
+        if tool is None:
+            return await call_next(ctx)
+        lane = self._reads if tool.annotations.read_only_hint else self._writes
+        await lane.acquire()
+        with ExitStack() as turn:
+            turn.callback(lane.release)
+            turn.callback(asyncio.get_running_loop().call_later(_TURN_SECONDS, turn.close).cancel)
+            return await call_next(ctx)

@@ -32,7 +32,8 @@ class Tool:
     function: Callable[..., Any]
     annotations: types.ToolAnnotations
 
-    def describe(self) -> types.Tool:
+    @cached_property
+    def description(self) -> types.Tool:
         output = _flat(self._result.json_schema(mode="serialization"), drop=("description",))
         output["properties"] |= {
             "project": {"type": "string"},

@@ -1,0 +1,21 @@
+"""The resident's entry point. Callers start it; users never do."""
+
+import sys
+
+from dsh_memory_mcp.resident.process import Resident
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from dsh_memory_mcp.resident.service import Service
+
+
+def load() -> "Service":
+    """The slow imports, which wait until the resident listens."""
+    from dsh_memory_mcp.cli import commands
+    from dsh_memory_mcp.resident.service import Service
+
+    return Service(commands.run_for)
+
+
+if __name__ == "__main__":
+    Resident(sys.argv[1]).run(load)

@@ -1,0 +1,83 @@
+"""What the resident does for a connection: serve a window, answer a hook, or run a command."""
+
+import gc
+import os
+import time
+from collections.abc import Callable
+from typing import IO, cast
+
+import anyio
+
+from dsh_memory_mcp.base import log
+from dsh_memory_mcp.base.files import Json
+from dsh_memory_mcp.clients import hooks
+from dsh_memory_mcp.memory import Caller
+from dsh_memory_mcp.resident import address
+from dsh_memory_mcp.resident.channel import Channel
+from dsh_memory_mcp.server.app import MemoryServer
+from dsh_memory_mcp.server.callers import Callers
+from dsh_memory_mcp.server.toolbox import TOOLS
+from dsh_memory_mcp.server.upkeep import Upkeep
+
+_REPLY_SECONDS = 0.1  # for the last answers to go out
+
+
+class Service:
+    """Each connection has a thread, and each window an event loop, so that what goes wrong in one stays there."""
+
+    def __init__(self, run_command: Callable[[list[str], Caller], Json]) -> None:
+        self._run_command = run_command
+        self._upkeep = Upkeep(warms=True)
+        self._upkeep.start()
+        gc.freeze()  # the SDK's types live for ever, and each full collection would spend 60 ms on them
+
+    def attend(self, channel: Channel, opening: Json) -> None:
+        try:
+            kind = opening["kind"]
+            caller = Caller(kind, opening["folder"], dict(opening["environ"]), lasting=True)
+            _adopt_network(opening["environ"])
+            {"window": self._window, "hook": self._hook, "lmemory": self._command}[kind](channel, caller, opening)
+        except Exception as error:
+            log.error("a connection to the resident failed", error)
+
+    def finish(self) -> None:
+        self._upkeep.stop()
+        time.sleep(_REPLY_SECONDS)
+
+    def _window(self, channel: Channel, caller: Caller, opening: Json) -> None:
+        server = MemoryServer(Callers(opening["project"], caller=caller), self._upkeep)
+        channel.send({"readOnly": [name for name, tool in TOOLS.items() if tool.annotations.read_only_hint]})
+        anyio.run(server.serve_lines, anyio.wrap_file(cast(IO[str], _TextFile(channel))))
+
+    def _hook(self, channel: Channel, caller: Caller, opening: Json) -> None:
+        data = opening["input"].encode(errors="surrogateescape")
+        with self._upkeep.call(caller):
+            channel.send(vars(hooks.run(lambda: data, opening["client"], caller, opening["deadline"])))
+
+    def _command(self, channel: Channel, caller: Caller, opening: Json) -> None:
+        with self._upkeep.call(caller):
+            channel.send(self._run_command(opening["arguments"], caller))
+
+
+class _TextFile:
+    """A channel, as the SDK's stdio transport wants it."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+
+    def readline(self) -> str:
+        return self._channel.read().decode(errors="replace")
+
+    def write(self, text: str) -> None:
+        self._channel.write(text.encode())
+
+    def flush(self) -> None:
+        """Nothing is held back."""
+
+
+def _adopt_network(environ: dict[str, str]) -> None:
+    """Libraries read proxies and mirrors from the process. A caller that names none may have had them withheld."""
+    if given := {name: value for name, value in environ.items() if name.upper() in address.NETWORK}:
+        for name in [name for name in os.environ if name.upper() in address.NETWORK and name not in given]:
+            os.environ.pop(name, None)
+        os.environ.update({name: value for name, value in given.items() if os.environ.get(name) != value})
