@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from mcp import MCPError
 
 from tests.support import fact, turn
 
@@ -73,13 +74,19 @@ def test_a_stored_command_comes_back_as_dated_evidence(home, agent):
         ("memory_schedule", {"action": "enable", "cron": "0 0 30 2 *"}, "five fields"),
         ("memory_schedule", {"action": "enable", "time_zone": "Mars/Base"}, "Asia/Shanghai"),
         ("memory_schedule", {"action": "pause"}, "run_now"),
-        ("memory-search", {}, "memory_search"),
     ],
 )
 def test_bad_input_is_told_what_is_valid_and_changes_nothing(home, agent, tool, arguments, valid):
     before = home.snapshot()
     assert valid in agent.refusal(tool, **arguments)
     assert home.snapshot() == before
+
+
+@pytest.mark.parametrize("mode", ["legacy", "auto"])
+def test_an_unknown_tool_is_a_protocol_error(connect, mode):
+    with pytest.raises(MCPError, match="memory_search") as refusal:
+        connect(mode=mode).call("memory-search")
+    assert refusal.value.code == -32602
 
 
 @pytest.mark.parametrize(
