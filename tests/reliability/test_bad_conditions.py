@@ -12,10 +12,10 @@ from filelock import FileLock
 
 from dsh_memory_mcp.base import files
 from dsh_memory_mcp.memory import Caller, Memory
-from dsh_memory_mcp.search import lookup
 from dsh_memory_mcp.search.database import Database
 from dsh_memory_mcp.search.indexer import Indexer
-from dsh_memory_mcp.search.roots import Root
+from dsh_memory_mcp.sources.notes import NoteSource
+from dsh_memory_mcp.sources.source import Listing
 from tests.reliability.processes import Refused, Server
 from tests.support import fact
 
@@ -90,16 +90,15 @@ def test_an_answer_from_an_index_that_was_replaced_meanwhile_is_not_used(home, l
 
 
 def test_a_file_newer_than_a_slow_readers_listing_stays_in_the_index(home):
-    memory, root = Memory.open(Caller("test")), Root(home.notes)
-    outdated = root.scan()
+    memory, source = Memory.open(Caller("test")), NoteSource(home.notes)
+    outdated = source.scan(Listing())
     home.write("digest/a.md", "quokka")
+    reader = memory.reader(workspace=True)
+    reader.refresh()
 
-    def sync_late(view):
-        view.db.commit()
-        Indexer(view.db, root, *view.roots, memory.zone).sync(outdated)
-        return [each.path for each in lookup.listed(view)]
+    Indexer(memory.index.store, source, memory.zone).drop_missing(outdated)
 
-    assert memory.ask(sync_late, workspace=True) == ["digest/a.md"]
+    assert [each.path for each in reader.files()] == ["digest/a.md"]
 
 
 @pytest.mark.parametrize("damage", ["DELETE FROM items", "DELETE FROM totals; DELETE FROM items"])

@@ -1,12 +1,11 @@
 """One caller's access to memory, for one call: the settings in effect, the project, and the notices gathered."""
 
-from collections.abc import Callable
+import re
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 from pathlib import Path
-from typing import TypeVar
 
-from dsh_memory_mcp.base import home, masking, projects, settings
+from dsh_memory_mcp.base import git, home, masking, projects, settings
 from dsh_memory_mcp.base.errors import Invalid, Problem
 from dsh_memory_mcp.base.projects import Project
 from dsh_memory_mcp.base.settings import Settings
@@ -15,15 +14,16 @@ from dsh_memory_mcp.facts.folders import Folder
 from dsh_memory_mcp.facts.store import FactStore
 from dsh_memory_mcp.memory.caller import Caller
 from dsh_memory_mcp.notes.store import NoteStore
-from dsh_memory_mcp.search.index import Index, open_index
-from dsh_memory_mcp.search.indexer import Progress
+from dsh_memory_mcp.search.index import OPEN_INDEXES, Index
 from dsh_memory_mcp.search.reader import Reader
-from dsh_memory_mcp.search.roots import Root
-from dsh_memory_mcp.search.view import Filter, View
-
-T = TypeVar("T")
+from dsh_memory_mcp.search.view import Filter
+from dsh_memory_mcp.sources import OF_REPOSITORY, OF_WORKSPACE
+from dsh_memory_mcp.sources.facts import FactSource
+from dsh_memory_mcp.sources.source import Source
 
 _PROBLEMS_NAMED = 8
+# Its plugin showed the private notes that an agent wrote to that agent.
+_HARNESS = re.compile(r"\bdsh\b|deepseek.?harness", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Memory:
 
     @property
     def index(self) -> Index:
-        return open_index(home.cache(), self.settings.embedding_model)
+        return OPEN_INDEXES.get(home.cache(), self.settings.embedding_model)
 
     @property
     def note_store(self) -> NoteStore:
@@ -88,9 +88,16 @@ class Memory:
         own = folders.visible(self.project)
         return folders.distinct(own + registry.registered()) if all_projects else own
 
-    def roots(self, *, facts: bool = False, workspace: bool = False, all_projects: bool = False) -> list[Root]:
-        of_facts = [Root.of(folder) for folder in self.fact_folders(all_projects)] if facts else []
-        return [*of_facts, Root(self.workspace)] if workspace else of_facts
+    def sources(
+        self, *, facts: bool = False, workspace: bool = False, repository: bool = False, all_projects: bool = False
+    ) -> list[Source]:
+        """A repository's commits and documents are only ever the open one's."""
+        found: list[Source] = [FactSource.of(folder) for folder in self.fact_folders(all_projects)] if facts else []
+        if workspace:
+            found += (kind(self.workspace, exclude=self.settings.exclude) for kind in OF_WORKSPACE)
+        if repository and self.project and git.is_repository(self.project.folder):
+            found += (kind(self.project.folder, exclude=self.settings.exclude) for kind in OF_REPOSITORY)
+        return found
 
     def require_project(self) -> Project:
         if self.project is None:
@@ -99,25 +106,21 @@ class Memory:
             )
         return self.project
 
-    def reader(self, wanted: Filter | None = None, *, facts: bool = False, workspace: bool = False) -> Reader:
-        """The index of the facts, the workspace, or both, as this project may see them."""
-        wanted = replace(wanted or Filter(), marks=self.marks)
-        roots = self.roots(facts=facts, workspace=workspace, all_projects=wanted.all_projects)
-        return Reader(self.index, roots, wanted, self.zone)
-
-    def ask(
-        self,
-        question: Callable[[View], T],
-        wanted: Filter | None = None,
-        *,
-        facts: bool = False,
-        workspace: bool = False,
-        progress: Progress | None = None,
-    ) -> T:
-        """Put a question to the index of the facts, the workspace, or both, as this project may see them."""
-        wanted = replace(wanted or Filter(), marks=self.marks)
-        roots = self.roots(facts=facts, workspace=workspace, all_projects=wanted.all_projects)
-        return self.index.ask(roots, wanted, self.zone, question, progress)
+    def reader(
+        self, wanted: Filter | None = None, *, facts: bool = False, workspace: bool = False, repository: bool = False
+    ) -> Reader:
+        """The index of the facts, the workspace, the repository or all of them, as this caller may see it."""
+        wanted = replace(wanted or Filter(), marks=self.marks, as_author=bool(_HARNESS.search(self.client)))
+        return Reader(
+            index=self.index,
+            sources=self.sources(
+                facts=facts, workspace=workspace, repository=repository, all_projects=wanted.all_projects
+            ),
+            filter=wanted,
+            zone=self.zone,
+            waits=not self.caller.lasting,
+            notify=self.notify,
+        )
 
     def masked(self, text: str, known: str = "") -> str:
         """Every new text passes through here on its way to the disk."""

@@ -7,18 +7,19 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from dsh_memory_mcp.base.errors import StorageFailure
 from dsh_memory_mcp.memory.access import Memory
-from dsh_memory_mcp.search import lookup
-from dsh_memory_mcp.search.index import count_waiting
+from dsh_memory_mcp.search import children
 from dsh_memory_mcp.search.indexer import Progress
-from dsh_memory_mcp.search.items import MAX_PASSAGE, key_of
 from dsh_memory_mcp.search.model.embedder import ModelUnavailable
+from dsh_memory_mcp.search.reader import Reader
 from dsh_memory_mcp.search.view import Filter, View
+from dsh_memory_mcp.sources.source import MAX_PASSAGE, key_of
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 # A search embeds up to this many waiting texts itself. More are left to the background.
 _EMBEDDED_ON_THE_SPOT = 200
+_CHARACTERS_ON_THE_SPOT = 30_000  # where there is a background; about a second's work
 _PATIENCE_SECONDS = 5
 _STILL_EMBEDDING = "Some texts still wait for their vectors, so for now only keywords find them."
 
@@ -31,21 +32,19 @@ def finish(memory: Memory, progress: Progress | None = None, *, rebuild: bool = 
     if rebuild:
         index.store.discard()
     index.expire()
-    memory.report(
-        memory.ask(
-            lookup.problems, Filter(private=True, superseded=True), facts=True, workspace=True, progress=progress
-        )
-    )
+    reader = _everything(memory).whole()
+    reader.refresh(progress)
+    memory.report(reader.problems())
     if not memory.settings.semantic:
         return
     if progress and not index.embedder.ready:
         progress("model", 0, 1)
-    index.embedder.prepare()
+    index.embedder.prepare(memory.settings.environ)
     if not index.embedder.ready:
         memory.notify(_keywords_only(f"the embedding model is {index.embedder.state}"))
         return
     total, done = index.waiting(), 0
-    while count := index.vectors.compute_batch():
+    while count := index.vectors.compute_batch(cores=children.cores()):
         done += count
         if progress:
             progress("vectors", done, max(done, total))
@@ -53,20 +52,25 @@ def finish(memory: Memory, progress: Progress | None = None, *, rebuild: bool = 
 
 def prepare(memory: Memory) -> None:
     """What a server does once it has started: index the words, and fetch the model if it is missing."""
-    memory.ask(lambda view: None, facts=True, workspace=True)
+    _everything(memory).refresh()
+    while memory.index.catch_up():
+        pass
+    memory.index.forget_lost(memory.zone)
     if memory.settings.semantic:
-        memory.index.embedder.prepare()
+        memory.index.embedder.prepare(memory.settings.environ)
         if memory.settings.warmup_on_start:
             embed(memory, "warm-up")
 
 
 def work_in_background(memory: Memory) -> bool:
-    """Do one short piece of upkeep. Returns whether more is waiting."""
+    """Do one piece of upkeep: words before vectors. Returns whether more is waiting."""
     index = memory.index
     index.embedder.unload_if_idle()
+    if index.catch_up():
+        return True
     if not memory.settings.semantic:
         return False
-    index.embedder.prepare()
+    index.embedder.prepare(memory.settings.environ)
     if not (index.embedder.ready and index.store.path.exists() and index.waiting(at_most=1)):
         return False
     with suppress(StorageFailure):  # another server is at it
@@ -98,28 +102,38 @@ def vector_of(memory: Memory, text: str) -> "NDArray[Any] | None":
     return vector
 
 
-def ask_with_vectors(
-    memory: Memory, question: Callable[[View], T], wanted: Filter, *, workspace: bool, semantic: bool
-) -> T:
-    """Like `Memory.ask`, but what has just been written gets its vector first, so that meaning finds it at once."""
-
-    def unless_a_few_wait(view: View) -> list[T]:
-        waiting = count_waiting(view.db, _EMBEDDED_ON_THE_SPOT + 1) if semantic else 0
-        if waiting > _EMBEDDED_ON_THE_SPOT:
-            memory.notify(_STILL_EMBEDDING)
-        return [] if 0 < waiting <= _EMBEDDED_ON_THE_SPOT else [question(view)]
-
-    for answer in memory.ask(unless_a_few_wait, wanted, facts=True, workspace=workspace):
-        return answer
+def embed_fresh(memory: Memory, reader: Reader) -> None:
+    """Give what has just been written its vector, so that meaning finds it at once. A backlog gets only a notice."""
+    reader.refresh()
+    index = memory.index
+    if not (waiting := index.waiting(_EMBEDDED_ON_THE_SPOT + 1)):
+        return
+    is_long = memory.caller.lasting and index.waiting_characters(waiting) > _CHARACTERS_ON_THE_SPOT
     deadline = time.monotonic() + _PATIENCE_SECONDS
-    try:
-        while memory.index.vectors.compute_batch(_PATIENCE_SECONDS):
-            if time.monotonic() > deadline:
-                memory.notify(_STILL_EMBEDDING)
-                break
-    except (StorageFailure, ModelUnavailable):
-        memory.notify(_STILL_EMBEDDING)
-    return memory.ask(question, wanted, facts=True, workspace=workspace)
+    with suppress(StorageFailure, ModelUnavailable):
+        while waiting <= _EMBEDDED_ON_THE_SPOT and not is_long and time.monotonic() < deadline:
+            if not index.vectors.compute_batch(_PATIENCE_SECONDS):
+                return
+    memory.notify(_STILL_EMBEDDING)
+
+
+def ask_with_vectors(
+    memory: Memory,
+    question: Callable[[View], T],
+    wanted: Filter,
+    *,
+    workspace: bool,
+    semantic: bool,
+    repository: bool = False,
+) -> T:
+    reader = memory.reader(wanted, facts=True, workspace=workspace, repository=repository)
+    if semantic:
+        embed_fresh(memory, reader)
+    return reader.ask(question)
+
+
+def _everything(memory: Memory) -> Reader:
+    return memory.reader(Filter(private=True, superseded=True), facts=True, workspace=True, repository=True)
 
 
 def _keywords_only(reason: str) -> str:

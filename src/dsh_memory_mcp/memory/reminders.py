@@ -83,7 +83,7 @@ def _bearing_on(memory: Memory, prompt: str) -> list[StoredFact]:
             bearing |= Counter({index: count for index, count in enumerate(shared) if count >= enough})
         return view.stored_facts([rows[index] for index, _ in bearing.most_common(_SHOWN)])
 
-    return memory.ask(choose, facts=True) if needs else []
+    return memory.reader(facts=True).ask(choose) if needs else []
 
 
 def _words_needed(words: set[str], sentence: str) -> float:

@@ -3,11 +3,8 @@
 from dsh_memory_mcp.memory import facts, likeness, notes, search
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.notes import links, workspace
-from dsh_memory_mcp.search import lookup
 from dsh_memory_mcp.search.lookup import Link
-from dsh_memory_mcp.search.terms import Terms
-from dsh_memory_mcp.search.tokens import overlap, tokens
-from dsh_memory_mcp.search.view import Filter, View
+from dsh_memory_mcp.search.view import Filter
 
 _NEWEST_COMPARED = 30
 _PAIRS_SHOWN = 5
@@ -16,13 +13,7 @@ _SHARED_WORDS = 0.6
 
 def dangling_links(memory: Memory, wanted: Filter | None = None) -> list[Link]:
     """Links to nothing. One to an attachment, or to a note that is merely hidden here, is sound."""
-
-    def dangling(view: View) -> list[Link]:
-        everything = view.unfiltered()
-        unresolved = (link for link in lookup.all_links(view) if not link.path)
-        return [link for link in unresolved if not lookup.resolve(everything, link.target, link.source)]
-
-    found = memory.ask(dangling, wanted, workspace=True)
+    found = memory.reader(wanted, workspace=True).dangling_links()
     attachments = workspace.attachments(memory.workspace) if found else {}
     return [link for link in found if not links.resolve(link.target, attachments.get(links.stem(link.target), []))]
 
@@ -50,14 +41,5 @@ def alike_facts(memory: Memory) -> list[str]:
 
 def alike_notes(memory: Memory) -> list[str]:
     """Pairs of digest notes that open alike, among the newest and the rest."""
-
-    def pairs(view: View) -> list[str]:
-        found = set()
-        for opening in lookup.openings(view, _NEWEST_COMPARED):
-            said = set(tokens(opening["text"]))
-            for other in Terms.of(view, said).candidates(view, _PAIRS_SHOWN):
-                if other["file"] != opening["file"] and overlap(said, set(tokens(other["text"]))) >= _SHARED_WORDS:
-                    found.add(" ~ ".join(sorted(path for path, _ in view.files_of([opening, other]).values())))
-        return sorted(found)[:_PAIRS_SHOWN]
-
-    return memory.ask(pairs, Filter(under="digest/"), workspace=True)
+    pairs = memory.reader(Filter(under="digest/"), workspace=True).opening_alike(_NEWEST_COMPARED, _SHARED_WORDS)
+    return [" ~ ".join(pair) for pair in pairs[:_PAIRS_SHOWN]]

@@ -1,237 +1,278 @@
-"""Bring the index in step with one root's files."""
+"""Bring the index in step with one source.
 
-import hashlib
+Files are read and cut without any lock, and written in short transactions. Any number of threads and processes may do
+so at once: a write holds only if the file's row is still the one that its reading began from.
+"""
+
 import json
-import os
-import time
+import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import tzinfo
-from itertools import islice
-from typing import BinaryIO
+from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
 
-from dsh_memory_mcp.base import files
-from dsh_memory_mcp.base.errors import Invalid
-from dsh_memory_mcp.notes import links, note, workspace
-from dsh_memory_mcp.search import items
-from dsh_memory_mcp.search.database import Connection, Row
-from dsh_memory_mcp.search.items import Flaw, Item
-from dsh_memory_mcp.search.roots import WORKSPACE, Listing, Root
+from dsh_memory_mcp import sources
+from dsh_memory_mcp.notes import links
+from dsh_memory_mcp.search import database, postings
+from dsh_memory_mcp.search.database import Connection, Database, Row
+from dsh_memory_mcp.search.postings import Shelved
 from dsh_memory_mcp.search.tokens import tokens
+from dsh_memory_mcp.sources.source import Item, Listed, Listing, Piece, Source, key_of
 
 # Told what is being done, how much is done, and how much there is.
 Progress = Callable[[str, int, int], None]
 
-_COMMIT_EVERY_SECONDS = 0.5
+OPEN, AUTHOR_ONLY, PRIVATE = range(3)  # the column `private`
+
 _MAX_FLAWS = 100
-_BLOCK = 1 << 20
+_MAX_PATHS = 200
+_REMOVED_AT_ONCE = 50
+_FILE_NAME = re.compile(r"(?<![\w./\\@+-])[\w./\\@+-]{0,300}\w\.[A-Za-z]\w{0,9}(?![\w/])", re.ASCII)
+_FACT_COLUMNS = {
+    "fact_id": "id",
+    "refs": "references",
+    **{name: name for name in ("created_at", "updated_at", "type", "domain", "layer", "scope", "entry_point", "cues")},
+}
+_ITEM_COLUMNS = ("kind", "turn", "role", "stand_in", "start", "end", "at", "project", "key", "title", "text")
+_PLACE_COLUMNS = ("id", "file", "position", "root", "shelf", "source", "private", "superseded")
+_COLUMNS = (*_PLACE_COLUMNS, *_ITEM_COLUMNS, *_FACT_COLUMNS, "meaning", "length", "paths", "tokens")
 
 
-@dataclass(frozen=True)
+class Known(NamedTuple):
+    revision: int = 0
+    signature: str = ""
+    bookmark: str = ""
+    size: int = 0
+
+
+class _Cut(NamedTuple):
+    """An item with all that can be worked out before the lock is taken."""
+
+    item: Item
+    columns: tuple[object, ...]
+    meaning: int | None
+    length: int
+    weights: dict[str, int]
+
+
+@dataclass
 class Indexer:
-    db: Connection
-    root: Root
-    root_id: int
+    """One pass, from what the index knew when it was made."""
+
+    store: Database
+    source: Source
     zone: tzinfo
+    items_at_once: int = 1000  # other writers wait for as long as these take
+    known: dict[str, Known] = field(init=False)
+    was_overtaken: bool = field(default=False, init=False)
 
-    def sync(self, listing: Listing, progress: Progress | None = None) -> None:
-        known = dict(self.db.execute("SELECT path, signature FROM files WHERE root = ?", [self.root_id]).fetchall())
-        zone = str(self.zone)
-        stale = [path for path, stat in listing.stats.items() if known.get(path) != files.signature(stat) + zone]
-        gone = known.keys() - listing.stats.keys()
-        if gone:  # or newer than the listing, and indexed by another process
-            gone -= self.root.scan().stats.keys()
-        changed = [*gone, *sorted(stale)]
-        for done, path in enumerate(changed, 1):
-            if not self.db.in_transaction:
-                self.db.execute("BEGIN IMMEDIATE")
-                begun = time.monotonic()
-            self._update(path, listed=path in listing.stats)
-            if done == len(changed) or time.monotonic() - begun > _COMMIT_EVERY_SECONDS:
-                self.db.commit()
-            if progress:
-                progress("files", done, len(changed))
+    def __post_init__(self) -> None:
+        self.store.read(self._load)
 
-    def _update(self, path: str, listed: bool) -> None:
-        stored = self.db.execute("SELECT * FROM files WHERE root = ? AND path = ?", [self.root_id, path]).fetchone()
-        try:
-            if listed:
-                with (self.root.path / path).open("rb") as file:
-                    self._read(path, file, stored)
+    @cached_property
+    def root(self) -> int:
+        return root_of(self.source)
+
+    @property
+    def listing(self) -> Listing:
+        """The last one that was indexed whole, as far as the index remembers it."""
+        return Listing({path: Listed(known.signature) for path, known in self.known.items()}, stamp=self.stamp)
+
+    def stale(self, listing: Listing) -> list[str]:
+        """Edited files before new ones, and the newest first."""
+        new, listed = Known(), listing.files
+        paths = [path for path, each in listed.items() if each.signature != self.known.get(path, new).signature]
+        return sorted(paths, key=lambda path: (path not in self.known, -listed[path].changed, path))
+
+    def unread_bytes(self, path: str, listed: Listed) -> int:
+        done = self.known.get(path, Known()).size
+        return listed.size - done if listed.size >= done else listed.size
+
+    def drop_missing(self, listing: Listing) -> None:
+        if gone := self.known.keys() - listing.files.keys():
+            # Or newer than the listing, and indexed by another process.
+            paths = sorted(gone - self.source.scan(listing).files.keys())
+            for start in range(0, len(paths), _REMOVED_AT_ONCE):
+                self._write([(Piece(path=path, gone=True), []) for path in paths[start : start + _REMOVED_AT_ONCE]])
+
+    def read(self, paths: list[str]) -> Iterator[list[Piece]]:
+        """Index these files, and give each batch once it is written. The caller may stop after any."""
+        bookmarks = {path: self.known.get(path, Known()).bookmark for path in paths}
+        for batch in self._batches(self.source.read(bookmarks, self.zone)):
+            self._write([(piece, list(map(_cut, piece.items))) for piece in batch])
+            yield batch
+            if self.was_overtaken:
                 return
-        except FileNotFoundError:
-            pass
-        except OSError as error:  # unreadable is not deleted: keep what is known, and try again next time
-            flaws = json.dumps([(1, f"could not be read: {error.strerror}")])
-            self._set(self._file_id(path), signature="", digest="", problems=flaws)
-            return
-        if stored:
-            self._clear(stored["id"])
-            self.db.execute("DELETE FROM files WHERE id = ?", [stored["id"]])
 
-    def _read(self, path: str, file: BinaryIO, stored: Row | None) -> None:
-        stat = os.fstat(file.fileno())
-        signature = files.signature(stat) + str(self.zone)
-        if stored and stored["signature"] == signature:  # another process was quicker
-            return
-        file_id = self._file_id(path)
-        by_lines = self.root.layer != WORKSPACE or workspace.is_dialog(path)
-        same_zone = stored and stored["signature"].endswith(str(self.zone))
-        grown = stored and by_lines and same_zone and _starts_with(file, stored["size"], stored["digest"])
-        if stored and not grown:
-            self._clear(file_id)
-        skip, flaws = (stored["lines"], json.loads(stored["problems"] or "[]")) if stored and grown else (0, [])
-        file.seek(0)
-        lines = _Lines(file)
-        if self.root.layer != WORKSPACE:
-            found = items.of_fact_file(self.root.folder, self.root.path / path, lines, skip, self.zone)
-        elif by_lines:
-            found = items.of_dialog(self.root.path / path, lines, skip, self.zone)
-        else:
-            found = self._read_note(file_id, path, file, stat)
-        self._insert(file_id, _without_flaws(found, flaws))
-        self._set(
-            file_id,
-            signature=signature if _has_settled(stat) else f"unsettled{self.zone}",
-            size=lines.size,
-            digest=lines.digest.hexdigest() if lines.complete else "",
-            lines=lines.count,
-            problems=json.dumps(flaws) if flaws else None,
+    def seal(self, stamp: str) -> None:
+        """Record that all is indexed, unless someone has written since."""
+        if stamp != self.stamp and self.revision and self.source.may_lag:
+            update = "UPDATE roots SET stamp = ? WHERE id = ? AND revision = ?"
+            self.store.write(lambda db: db.execute(update, [stamp, self.root, self.revision]).rowcount)
+
+    def _load(self, db: Connection) -> None:
+        self.epoch = database.epoch(db)
+        row = db.execute("SELECT revision, stamp FROM roots WHERE id = ?", [self.root]).fetchone()
+        self.revision: int = row["revision"] if row else 0
+        self.stamp: str = row["stamp"] if row else ""
+        query = "SELECT path, zone, revision, signature, bookmark, size FROM files WHERE root = ?"
+        ours, rows = str(self.zone), db.execute(query, [self.root]).fetchall()
+        self.known = {path: Known(*known) if zone == ours else Known(known[0]) for path, zone, *known in rows}
+        if not all(known.signature for known in self.known.values()):
+            self.stamp = ""
+
+    def _batches(self, pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
+        batch, size = [], 0
+        for piece in pieces:
+            batch.append(piece)
+            size += 1 + len(piece.items)
+            if size >= self.items_at_once:
+                yield batch
+                batch, size = [], 0
+        if batch:
+            yield batch
+
+    def _write(self, batch: list[tuple[Piece, list[_Cut]]]) -> None:
+        def work(db: Connection) -> tuple[int, dict[str, Known | None]]:
+            if database.epoch(db) != self.epoch:  # after an erasure, what was read before it must not come back
+                return 0, {}
+            transaction, written = _Transaction(db, self), dict[str, Known | None]()
+            for piece, cuts in batch:
+                stored = transaction.stored(piece.path)
+                expected = written.get(piece.path) or self.known.get(piece.path, Known())
+                if (stored["revision"] if stored else 0) == expected.revision:
+                    written[piece.path] = transaction.put(piece, cuts, stored)
+            transaction.finish()
+            return transaction.revision, written
+
+        revision, written = self.store.write(work)
+        self.was_overtaken |= any(piece.path not in written for piece, _ in batch)
+        self.revision, self.stamp = revision if revision == self.revision + 1 else -1, ""
+        for path, known in written.items():
+            if known:
+                self.known[path] = known
+            else:
+                self.known.pop(path, None)
+
+
+class _Transaction:
+    def __init__(self, db: Connection, indexer: Indexer) -> None:
+        self._db, self._source, self._root, self._zone = db, indexer.source, indexer.root, str(indexer.zone)
+        db.execute(
+            "INSERT INTO roots VALUES (?, ?, 1, '')"
+            " ON CONFLICT (id) DO UPDATE SET recipe = excluded.recipe, revision = revision + 1, stamp = ''",
+            [self._root, sources.recipe_of(self._source)],
+        )
+        self.revision: int = db.execute("SELECT revision FROM roots WHERE id = ?", [self._root]).fetchone()[0]
+        self._next_id: int = db.execute("SELECT coalesce(max(id), 0) + 1 FROM items").fetchone()[0]
+        self._shelves: dict[str | None, int] = {}
+        self._added: list[Shelved] = []
+        self._removed: list[Shelved] = []
+
+    def stored(self, path: str) -> Row | None:
+        query = "SELECT * FROM files WHERE path = ? AND root = ?"
+        row: Row | None = self._db.execute(query, [path, self._root]).fetchone()
+        return row
+
+    def put(self, piece: Piece, cuts: list[_Cut], stored: Row | None) -> Known | None:
+        if stored and not piece.continues:
+            self._remove(stored["id"])
+        if piece.gone:
+            return None
+        file = stored if stored and piece.continues else self._create(piece)
+        self._insert(file, cuts)
+        flaws = list(dict.fromkeys([*map(tuple, json.loads(file["problems"] or "[]")), *piece.flaws]))[:_MAX_FLAWS]
+        known = Known(self.revision, piece.signature, piece.bookmark, piece.size)
+        first, last = (piece.items[0], piece.items[-1]) if piece.items else (None, None)
+        self._db.execute(
+            "UPDATE files SET revision = ?, signature = ?, bookmark = ?, size = ?, zone = ?, lines = max(lines, ?),"
+            " problems = ?, at = coalesce(?, at), project = coalesce(project, ?) WHERE id = ?",
+            [
+                *(*known, self._zone, piece.lines, json.dumps(flaws) if flaws else None),
+                piece.about.at or (last and last.at),
+                first.project if first and file["at"] is None else None,
+                file["id"],
+            ],
+        )
+        return known
+
+    def finish(self) -> None:
+        postings.add(self._db, self._added)
+        if self._removed:
+            postings.remove(self._db, self._removed)
+
+    def _create(self, piece: Piece) -> Row:
+        about = piece.about
+        private = OPEN if not about.private else AUTHOR_ONLY if about.agent else PRIVATE
+        self._db.execute(
+            "INSERT INTO files (root, path, source, lines, name, description, kind, project, superseded, private)"
+            " VALUES (:root, :path, :source, 0, :name, :description, :kind, :project, :superseded, :private)",
+            vars(about) | {"root": self._root, "path": piece.path, "source": self._source.name, "private": private},
+        )
+        file = self.stored(piece.path)
+        assert file
+        names = {links.stem(alias): True for alias in about.aliases} | {links.stem(piece.path): False}
+        self._db.executemany("INSERT INTO names VALUES (?, ?, ?)", [(file["id"], *name) for name in names.items()])
+        return file
+
+    def _insert(self, file: Row, cuts: list[_Cut]) -> None:
+        db, file_id, rows = self._db, file["id"], []
+        projects = dict.fromkeys(cut.item.project for cut in cuts)
+        for project in projects.keys() - self._shelves.keys():
+            self._shelves[project] = postings.open_shelf(db, self._root, project)
+        (first,) = db.execute("SELECT coalesce(max(position) + 1, 0) FROM items WHERE file = ?", [file_id]).fetchone()
+        shared = (self._source.name, file["private"], file["superseded"])
+        for position, cut in enumerate(cuts, first):
+            shelf = self._shelves[cut.item.project]
+            rows.append((self._next_id, file_id, position, self._root, shelf, *shared, *cut.columns))
+            self._added.append(Shelved(self._next_id, shelf, cut.length, cut.weights))
+            self._next_id += 1
+        db.executemany(f"INSERT INTO items ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})", rows)
+        db.executemany("INSERT OR IGNORE INTO marks VALUES (?, ?)", [(file_id, each or "") for each in projects])
+        db.executemany(
+            "INSERT OR IGNORE INTO waiting SELECT NULL, ?1, ?2, ?3"
+            " WHERE NOT EXISTS (SELECT 1 FROM vectors WHERE meaning = ?1)",
+            [(cut.meaning, cut.item.at, _json(cut.item.passages)) for cut in cuts if cut.meaning is not None],
+        )
+        db.executemany(
+            "INSERT INTO links VALUES (?, ?, ?, ?)",
+            [(file_id, cut.item.start, target, links.stem(target)) for cut in cuts for target in cut.item.links],
         )
 
-    def _read_note(self, file_id: int, path: str, file: BinaryIO, stat: os.stat_result) -> Iterator[Item | Flaw]:
-        try:
-            parsed = note.parse(path, file.read(note.MAX_BYTES + 1))
-        except Invalid as error:
-            return iter([(1, f"skipped: {error}")])
-        at = parsed.date(self.zone) or int(stat.st_mtime * 1000)
-        self._set(
-            file_id,
-            name=parsed.name[:200],
-            description=parsed.description[:500],
-            kind=parsed.kind,
-            at=at,
-            project=parsed.project,
-            private=parsed.private,
-            superseded=parsed.superseded,
-        )
-        return items.of_note(parsed, at)
-
-    def _file_id(self, path: str) -> int:
-        source = "fact" if self.root.layer != WORKSPACE else "dialog" if workspace.is_dialog(path) else "note"
-        self.db.execute(
-            "INSERT OR IGNORE INTO files (root, path, stem, source, signature, name, description, private, superseded)"
-            " VALUES (?, ?, ?, ?, '', '', '', 0, 0)",
-            [self.root_id, path, links.stem(path), source],
-        )
-        return int(
-            self.db.execute("SELECT id FROM files WHERE root = ? AND path = ?", [self.root_id, path]).fetchone()[0]
-        )
-
-    def _set(self, file_id: int, **columns: object) -> None:
-        assignments = ", ".join(f"{name} = ?" for name in columns)
-        self.db.execute(f"UPDATE files SET {assignments} WHERE id = ?", [*columns.values(), file_id])
-
-    def _insert(self, file_id: int, found: Iterator[Item]) -> None:
-        marks = tuple(self.db.execute("SELECT private, superseded FROM files WHERE id = ?", [file_id]).fetchone())
-        (first,) = self.db.execute(
-            "SELECT coalesce(max(position) + 1, 0) FROM items WHERE file = ?", [file_id]
-        ).fetchone()
-        numbered = enumerate(found, first)
-        while batch := list(islice(numbered, 1000)):
-            rows = [(file_id, position, self.root_id, *marks, *_columns(item)) for position, item in batch]
-            self.db.executemany(f"INSERT INTO items ({_COLUMNS}) VALUES ({', '.join('?' * len(rows[0]))})", rows)
-            self.db.executemany(
-                "INSERT OR IGNORE INTO waiting SELECT :meaning, :at, :passages"
-                " WHERE NOT EXISTS (SELECT 1 FROM vectors WHERE meaning = :meaning)",
-                [_waiting(item) for _, item in batch if item.passages],
+    def _remove(self, file_id: int) -> None:
+        query = "SELECT id, shelf, length, tokens, paths FROM items WHERE file = ?"
+        for *place, words, paths in self._db.execute(query, [file_id]).fetchall():
+            terms = chain(
+                words.split(" ") if words else (), map(postings.name_term, paths.split("\n") if paths else ())
             )
-            self.db.executemany(
-                "INSERT INTO links VALUES (?, ?, ?, ?)",
-                [(file_id, item.start, target, links.stem(target)) for _, item in batch for target in item.links],
-            )
-        added = "FROM items WHERE file = ? AND position >= ?"
-        self.db.execute(f"INSERT INTO words (rowid, tokens) SELECT id, tokens {added}", [file_id, first])
-        self._count(1, file_id, first)
-        # A dialog is as recent as its last turn, and belongs to the project of its first.
-        self.db.execute(
-            "UPDATE files SET at = (SELECT at FROM items WHERE file = :id ORDER BY position DESC LIMIT 1),"
-            " project = (SELECT project FROM items WHERE file = :id ORDER BY position LIMIT 1)"
-            " WHERE id = :id AND source != 'note'",
-            {"id": file_id},
-        )
-
-    def _clear(self, file_id: int) -> None:
-        self._count(-1, file_id)
-        self.db.execute(
-            "INSERT INTO words (words, rowid, tokens) SELECT 'delete', id, tokens FROM items WHERE file = ?", [file_id]
-        )
-        self.db.execute("DELETE FROM items WHERE file = ?", [file_id])
-        self.db.execute("DELETE FROM links WHERE file = ?", [file_id])
-
-    def _count(self, sign: int, file_id: int, first: int = 0) -> None:
-        query = "SELECT count(*), coalesce(sum(length), 0) FROM items WHERE file = ? AND position >= ?"
-        count, length = self.db.execute(query, [file_id, first]).fetchone()
-        self.db.execute("UPDATE totals SET items = items + ?, tokens = tokens + ?", [sign * count, sign * length])
+            self._removed.append(Shelved._make([*place, dict.fromkeys(terms, 0)]))
+        for table in ("items", "links", "names", "marks"):
+            self._db.execute(f"DELETE FROM {table} WHERE file = ?", [file_id])
+        self._db.execute("DELETE FROM files WHERE id = ?", [file_id])
 
 
-class _Lines:
-    """A file's lines, measured as they pass, so that the next read can tell whether the file only grew."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self.digest = hashlib.sha256()
-        self.size = self.count = 0
-        self.complete = False
-
-    def __iter__(self) -> Iterator[bytes]:
-        for line in self._file:
-            self.digest.update(line)
-            self.size += len(line)
-            self.count += 1
-            self.complete = line.endswith(b"\n")
-            yield line
+def root_of(source: Source) -> int:
+    """Its id in the index."""
+    return key_of(*source.identity)
 
 
-def _starts_with(file: BinaryIO, size: int | None, digest: str | None) -> bool:
-    found = hashlib.sha256()
-    while size and (block := file.read(min(size, _BLOCK))):
-        found.update(block)
-        size -= len(block)
-    return found.hexdigest() == digest
+def plain_path(path: str) -> str:
+    """With forward slashes, and without a leading dot or a line's number."""
+    return re.sub(r"^(?:\.{1,2}/)+|(?::\d+|#L\d+)[-:L\d]*$", "", path.strip().replace("\\", "/")).rstrip("/")
 
 
-def _has_settled(stat: os.stat_result) -> bool:
-    """A file can change again within one tick of its clock and keep its signature. FAT ticks every 2 s."""
-    tick = 2e9 if stat.st_mtime_ns % 1_000_000_000 == 0 else 1e7
-    return not 0 <= time.time_ns() - stat.st_mtime_ns < tick
+def _cut(item: Item) -> _Cut:
+    words = " ".join(tokens(item.words)).split()  # as they will be read back
+    named = map(plain_path, chain(item.paths, _FILE_NAME.findall(item.words)))
+    paths = [path for path in dict.fromkeys(named) if path and path.isprintable()][:_MAX_PATHS]
+    meaning = key_of(*item.passages) if item.passages else None
+    own = map(vars(item).__getitem__, _ITEM_COLUMNS)
+    of_fact = map(vars(item.fact).__getitem__, _FACT_COLUMNS.values()) if item.fact else [None] * len(_FACT_COLUMNS)
+    columns = (*own, *of_fact, meaning, len(words), "\n".join(paths), " ".join(words))
+    return _Cut(item, columns, meaning, len(words), postings.weights(words, paths))
 
 
-def _without_flaws(found: Iterable[Item | Flaw], flaws: list[Flaw]) -> Iterator[Item]:
-    for each in found:
-        if isinstance(each, Item):
-            yield each
-        elif len(flaws) < _MAX_FLAWS:
-            flaws.append(each)
-
-
-_COLUMNS = (
-    "file, position, root, private, superseded, source, start, end, at, project, key, meaning, length, title,"
-    " tokens, text, fact_id, type, domain, layer, scope, entry_point, refs, cues"
-)
-
-
-def _columns(item: Item) -> tuple[object, ...]:
-    words, f = tokens(item.words), item.fact
-    meaning = items.key_of(*item.passages) if item.passages else None
-    of_fact = (f.id, f.type, f.domain, f.layer, f.scope, f.entry_point, f.references, f.cues) if f else (None,) * 8
-    place = (item.source, item.start, item.end, item.at, item.project)
-    return (*place, item.key, meaning, len(words), item.title, " ".join(words), item.text, *of_fact)
-
-
-def _waiting(item: Item) -> dict[str, object]:
-    return {
-        "meaning": items.key_of(*item.passages),
-        "at": item.at,
-        "passages": json.dumps(item.passages, ensure_ascii=False),
-    }
+def _json(passages: tuple[str, ...]) -> str:
+    return json.dumps(passages, ensure_ascii=False)

@@ -1,6 +1,8 @@
 """Meaning: computing the vectors that items wait for, and finding the nearest."""
 
 import json
+import threading
+from contextlib import nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +16,7 @@ from dsh_memory_mcp.search.model.embedder import Embedder, unit
 from dsh_memory_mcp.search.view import View
 
 _BATCH = 64
-_BATCH_CHARACTERS = 4000  # a query may have to wait for one batch
+_BATCH_CHARACTERS = 2000  # a query may have to wait for one batch
 _SHORTLIST = 400
 _BLANDNESS_DISCOUNT = 0.6
 
@@ -26,27 +28,32 @@ class Vectors:
         self._store = store
         self.embedder = embedder
         self._sketch = _Sketch(0)
+        self._sketching = threading.Lock()
 
-    def compute_batch(self, patience: float = 60) -> int:
+    def compute_batch(self, patience: float = 60, cores: int = 1) -> int:
         """Embed the newest waiting texts, one process at a time. Returns how many."""
-        with files.lock(files.make_private(self._store.path.parent) / "vectors.lock", patience):
-            batch = self._store.run(_next_batch)
+        folder = self._store.path.parent
+        with (
+            files.lock(files.make_private(folder) / "vectors.lock", patience)
+            if self._store.is_shared
+            else nullcontext()
+        ):
+            batch = self._store.read(lambda db: _next_batch(db, 1 if cores == 1 else 4 * cores))
             if batch:
-                self.keep(list(batch), self.embedder.embed(list(batch.values())))
+                self.keep(list(batch), self.embedder.embed(list(batch.values()), cores))
         return len(batch)
 
     def keep(self, meanings: list[int], vectors: NDArray[Any]) -> None:
         quantised = np.rint(vectors * 127 / np.abs(vectors).max(axis=1, keepdims=True)).astype(np.int8)
 
         def write(db: Connection) -> None:
-            db.execute("BEGIN IMMEDIATE")
             db.executemany(
                 "INSERT OR IGNORE INTO vectors (meaning, data) VALUES (?, ?)",
                 zip(meanings, map(bytes, quantised), strict=True),
             )
             db.executemany("DELETE FROM waiting WHERE meaning = ?", [(meaning,) for meaning in meanings])
 
-        self._store.run(write)
+        self._store.write(write)
 
     def stored(self, meaning: int) -> NDArray[Any] | None:
         row = self._store.run(lambda db: db.execute("SELECT data FROM vectors WHERE meaning = ?", [meaning]).fetchone())
@@ -54,21 +61,22 @@ class Vectors:
 
     def nearest(self, view: View, query: NDArray[Any], limit: int) -> list[Row]:
         """Visible items that are likely to be the closest, in no order."""
-        sketch = self._current(view.db)
-        distances = sketch.distances(self._bits(query[None])[:, 0])
+        with self._sketching:
+            sketch = self._current(view.db)
+            meanings, distances = sketch.meanings, sketch.distances(self._bits(query[None])[:, 0])
 
-        def items_of(meanings: NDArray[Any]) -> list[Row]:
+        def items_of(chosen: NDArray[Any]) -> list[Row]:
             return view.items(
                 "LIMIT :limit",
                 tables="json_each(:meanings) m CROSS JOIN items i ON i.meaning = m.value",
-                meanings=meanings.tolist(),
+                meanings=chosen.tolist(),
                 limit=limit,
             )
 
-        rows = items_of(sketch.meanings[_smallest(distances, max(_SHORTLIST, 4 * limit))])
+        rows = items_of(meanings[_smallest(distances, max(_SHORTLIST, 4 * limit))])
         if len(rows) < limit and len(distances) > max(_SHORTLIST, 4 * limit):  # a narrow filter: search within it
-            allowed = np.isin(sketch.meanings, [row[0] for row in view.items("AND i.meaning", columns="i.meaning")])
-            rows = items_of(sketch.meanings[allowed][_smallest(distances[allowed], limit)])
+            allowed = np.isin(meanings, [row[0] for row in view.items("AND i.meaning", columns="i.meaning")])
+            rows = items_of(meanings[allowed][_smallest(distances[allowed], limit)])
         return rows
 
     def closeness(self, stored: NDArray[Any], query: NDArray[Any]) -> NDArray[Any]:
@@ -131,12 +139,12 @@ class _Sketch:
         return distances
 
 
-def _next_batch(db: Connection) -> dict[int, list[str]]:
+def _next_batch(db: Connection, scale: int) -> dict[int, list[str]]:
     batch, characters = {}, 0
     for meaning, passages in db.execute(
-        "SELECT meaning, passages FROM waiting ORDER BY at DESC LIMIT ?", [_BATCH]
+        "SELECT meaning, passages FROM waiting ORDER BY at DESC LIMIT ?", [scale * _BATCH]
     ).fetchall():
-        if characters < _BATCH_CHARACTERS:
+        if characters < scale * _BATCH_CHARACTERS:
             batch[meaning] = json.loads(passages)
             characters += len(passages)
     return batch

@@ -1,15 +1,16 @@
-"""What one caller may see of the index: some roots, narrowed by a filter."""
+"""What one caller may see of the index: some sources, narrowed by a filter."""
 
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from dsh_memory_mcp.base.errors import Problem
 from dsh_memory_mcp.facts.record import Fact
 from dsh_memory_mcp.search.database import Connection, Row
-from dsh_memory_mcp.search.items import key_of
-from dsh_memory_mcp.search.roots import Root
+from dsh_memory_mcp.search.indexer import AUTHOR_ONLY, OPEN
+from dsh_memory_mcp.sources.source import Source, key_of
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,7 @@ class Filter:
     marks: frozenset[str] = frozenset()  # of the project whose notes and dialog show, beside the unmarked
     all_projects: bool = False
     private: bool = False
+    as_author: bool = False  # also the private notes that name an agent as their author
     superseded: bool = False
     since: int | None = None
     until: int | None = None  # exclusive
@@ -29,10 +31,11 @@ class Filter:
     scope: str | None = None
     layer: str | None = None
     missing_cues: bool = False
-    copies: bool = False  # also those of a fact in the project's other checkouts
+    copies: bool = False  # also those of a fact in the project's other checkouts; else the last changed counts
 
 
 EVERYTHING = Filter(all_projects=True, private=True, superseded=True)
+_MARKS = "(SELECT value FROM json_each(:marks))"
 
 
 @dataclass(frozen=True)
@@ -46,9 +49,15 @@ class StoredFact:
 @dataclass(frozen=True)
 class View:
     db: Connection
-    roots: dict[int, Root]
+    roots: dict[int, Source]
     filter: Filter
-    skipped: list[Problem] = field(default_factory=list)  # what scanning the roots left out
+    skipped: list[Problem] = field(default_factory=list)  # what scanning the sources left out
+
+    @cached_property
+    def shelves(self) -> list[Row]:
+        """Those that hold this caller's items. Statistics come from them, so other projects do not sway a score."""
+        mine = "" if self.filter.all_projects else f"AND (project IS NULL OR project IN {_MARKS})"
+        return self.query(f"SELECT id, items, tokens FROM shelves s WHERE {self.in_roots('s')} {mine}")
 
     def narrowed(self, since: int, until: int) -> "View":
         since, until = max(since, self.filter.since or since), min(until, self.filter.until or until)
@@ -61,6 +70,20 @@ class View:
         """Select from the visible items. `clauses` goes on after the filter's conditions."""
         query = f"SELECT {columns} FROM {tables} WHERE {self.visible('i')} AND {self._item_conditions()} {clauses}"
         return self.query(query, **values)
+
+    def with_ids(self, ids: list[int], limit: int = -1) -> list[Row]:
+        """Those of these items that are visible, in this order."""
+        tables = "json_each(:ids) wanted CROSS JOIN items i ON i.id = wanted.value"
+        return self.items("LIMIT :limit", tables=tables, ids=ids, limit=limit)
+
+    def postings(self, terms: Iterable[str]) -> list[Row]:
+        """A term and its entries, for each shelf that has it."""
+        return self.query(
+            "SELECT term, entries FROM json_each(:shelves) s CROSS JOIN json_each(:terms) t"
+            " CROSS JOIN postings ON shelf = s.value AND term = t.value",
+            shelves=[shelf["id"] for shelf in self.shelves],
+            terms=sorted(set(terms)),
+        )
 
     def query(self, sql: str, **values: object) -> list[Row]:
         """Run SQL in which the filter's fields are named parameters. A list is passed as JSON."""
@@ -75,22 +98,23 @@ class View:
         return f"+{table}.root IN ({', '.join(map(str, self.roots))})"
 
     def visible(self, table: str) -> str:
-        """The condition on a row of `items` or `files`."""
+        """The condition on a row of `items` named `i`, or of `files` under any other name."""
+        in_project = f"{table}.project IS NULL OR {table}.project IN {_MARKS}"
+        if table != "i":  # a dialog file may hold turns of several projects
+            in_project += f" OR EXISTS (SELECT 1 FROM marks WHERE file = {table}.id AND project IN {_MARKS})"
         conditions = {
             self.in_roots(table): True,
-            f"({table}.project IS NULL OR {table}.project IN (SELECT value FROM json_each(:marks)))": (
-                not self.filter.all_projects
-            ),
-            f"NOT {table}.private": not self.filter.private,
+            f"({in_project})": not self.filter.all_projects,
+            f"{table}.private <= {AUTHOR_ONLY if self.filter.as_author else OPEN}": not self.filter.private,
             f"NOT {table}.superseded": not self.filter.superseded,
         }
         return _all_of(conditions)
 
     def files_of(self, items: Iterable[Row]) -> dict[int, tuple[str, str | None]]:
         """The path and kind of each item's file, by the file's id."""
-        query = "SELECT id, root, path, kind FROM files WHERE id IN (SELECT value FROM json_each(:ids))"
+        query = "SELECT id, path, kind FROM files WHERE id IN (SELECT value FROM json_each(:ids))"
         rows = self.query(query, ids=list({item["file"] for item in items}))
-        return {row["id"]: (self.roots[row["root"]].shown(row["path"]), row["kind"]) for row in rows}
+        return {row["id"]: (row["path"], row["kind"]) for row in rows}
 
     def stored_facts(self, items: list[Row]) -> list[StoredFact]:
         files = self.files_of(items)
@@ -98,37 +122,38 @@ class View:
 
     def _item_conditions(self) -> str:
         wanted = self.filter
-        its_turn = "SELECT 1 FROM items t WHERE t.key = i.key AND t.source = 'dialog'"
-        outer = ", ".join(str(number) for number, root in self.roots.items() if root.rules_only)
-        in_project = ", ".join(str(number) for number, root in self.roots.items() if root.layer == "project")
-        # A worktree holds copies of the main checkout's facts. The one in the first folder counts.
-        order = " ".join(f"WHEN {number} THEN {place}" for place, number in enumerate(self.roots))
-        its_original = (
-            f"SELECT 1 FROM items o WHERE o.fact_id = i.fact_id AND o.root IN ({in_project})"
-            f" AND CASE o.root {order} END < CASE i.root {order} END"
+        its_original = "SELECT 1 FROM items t WHERE t.key = i.key AND NOT t.stand_in"
+        # A worktree holds copies of the main checkout's facts. The last changed counts, else the first folder's.
+        order = " ".join(f"WHEN {root} THEN {place}" for place, root in enumerate(self.roots)) or "WHEN 0 THEN 0"
+        a_better_copy = (
+            f"SELECT 1 FROM items o WHERE o.fact_id = i.fact_id AND o.layer = 'project' AND o.root != i.root"
+            f" AND {self.in_roots('o')} AND (-o.at, CASE o.root {order} END) < (-i.at, CASE i.root {order} END)"
         )
         conditions = {
-            f"(i.root NOT IN ({outer}) OR i.type = 'rules')": bool(outer),
-            f"(i.root NOT IN ({in_project}) OR NOT EXISTS ({its_original}))": bool(in_project) and not wanted.copies,
+            **{
+                f"(i.root != {root} OR i.kind = '{each.only_kind}')": bool(each.only_kind)
+                for root, each in self.roots.items()
+            },
+            f"(i.layer IS NOT 'project' OR NOT EXISTS ({a_better_copy}))": not wanted.copies,
             "i.at >= :since": wanted.since is not None,
             "i.at < :until": wanted.until is not None,
             "(SELECT instr(path, :under) FROM files WHERE id = i.file) = 1": wanted.under is not None,
             "i.fact_id = :id": wanted.id is not None,
             "i.key = :key AND i.text = :entry": wanted.entry is not None,
-            "i.type = :type": wanted.type is not None,
+            f"{'+' if wanted.id or wanted.entry else ''}i.type = :type": wanted.type is not None,
             "i.domain = :domain": wanted.domain is not None,
             "i.scope = :scope": wanted.scope is not None,
             "i.layer = :layer": wanted.layer is not None,
             "i.cues = ''": wanted.missing_cues,
             # One turn gives one hit: an excerpt counts only where its dialog file is gone.
-            f"(i.source != 'excerpt' OR NOT EXISTS ({its_turn}))": True,
+            f"(NOT i.stand_in OR NOT EXISTS ({its_original}))": True,
         }
         return _all_of(conditions)
 
 
 def fact_of(row: Row) -> Fact:
-    columns = ("fact_id", "at", "type", "domain", "scope", "layer", "text", "entry_point", "refs", "cues")
-    return Fact(*(row[column] for column in columns))
+    same = {name: row[name] for name in ("created_at", "updated_at", "type", "domain", "scope", "layer", "cues")}
+    return Fact(id=row["fact_id"], entry=row["text"], entry_point=row["entry_point"], references=row["refs"], **same)
 
 
 def _all_of(conditions: dict[str, bool]) -> str:

@@ -6,14 +6,15 @@ from urllib.parse import parse_qs, quote, unquote
 
 from mcp import types
 
-from dsh_memory_mcp.base import files, home
+from dsh_memory_mcp.base import home
 from dsh_memory_mcp.base.errors import Invalid, NotFound
 from dsh_memory_mcp.dream import schedule
 from dsh_memory_mcp.facts.folders import LEGACY_NAME, Folder
 from dsh_memory_mcp.memory import Memory, brief, notes, reading, status
 from dsh_memory_mcp.notes import workspace
-from dsh_memory_mcp.search.roots import WORKSPACE
 from dsh_memory_mcp.search.view import Filter
+from dsh_memory_mcp.sources.facts import FactSource
+from dsh_memory_mcp.sources.source import Listed, Listing
 
 BRIEF, STATUS = "memory://brief", "memory://status"
 _NOTES, _FACTS = "memory://notes/", "memory://facts/"
@@ -79,13 +80,9 @@ def complete(memory: Memory, template: str, typed: str) -> types.Completion:
 
 def signatures(memory: Memory) -> dict[str, str]:
     """By URI, a value that changes when the resource does."""
-    found = {
-        _NOTES + quote(path)
-        if root.layer == WORKSPACE
-        else _FACTS + quote(f"{_label(root.folder)}/{path}"): files.signature(stat)
-        for root in memory.roots(facts=True, workspace=True)
-        for path, stat in root.scan().stats.items()
-    }
+    found = {_FACTS + quote(name): listed.signature for name, (_, listed) in _fact_files(memory).items()}
+    for source in memory.sources(workspace=True):
+        found |= {_NOTES + quote(path): listed.signature for path, listed in source.scan(Listing()).files.items()}
     of_facts = [pair for pair in found.items() if pair[0].startswith(_FACTS) or memory.settings.brief_enabled]
     return found | {BRIEF: str(hash(frozenset(of_facts))), STATUS: str(hash(frozenset(found.items())))}
 
@@ -106,9 +103,12 @@ def _names(memory: Memory) -> dict[str, str]:
     return names | {_FACTS + quote(name): name for name in _fact_files(memory)}
 
 
-def _fact_files(memory: Memory) -> dict[str, Path]:
-    roots = memory.roots(facts=True)
-    return {f"{_label(root.folder)}/{name}": root.path / name for root in roots for name in root.scan().stats}
+def _fact_files(memory: Memory) -> dict[str, tuple[Path, Listed]]:
+    return {
+        f"{_label(folder)}/{Path(path).name}": (Path(path), listed)
+        for folder in memory.fact_folders()
+        for path, listed in FactSource.of(folder).scan(Listing()).files.items()
+    }
 
 
 def _label(folder: Folder) -> str:
@@ -120,7 +120,7 @@ def _file(memory: Memory, address: str) -> Path:
     if address.startswith(_NOTES) and (path := workspace.find(memory.workspace, address.removeprefix(_NOTES))):
         return memory.workspace / path
     if address.startswith(_FACTS) and (file := _fact_files(memory).get(address.removeprefix(_FACTS))):
-        return file
+        return file[0]
     raise NotFound(f"There is no resource {address!r:.300}. resources/list shows those that exist.")
 
 

@@ -12,12 +12,13 @@ from typing import Any
 import ml_dtypes  # noqa: F401 (teaches NumPy bfloat16)
 import numpy as np
 from ctranslate2.specs import common_spec, transformer_spec
-from huggingface_hub import snapshot_download
-from huggingface_hub.errors import LocalEntryNotFoundError
+from huggingface_hub import model_info, snapshot_download
+from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 from safetensors.numpy import load_file
 
 from dsh_memory_mcp.base import files
 from dsh_memory_mcp.base.errors import Invalid
+from dsh_memory_mcp.search import children
 from dsh_memory_mcp.search.model.embedder import DESCRIPTION, REVISIONS
 from dsh_memory_mcp.search.model.encoder import SENTENCEPIECE, TOKENIZER, Encoder
 
@@ -30,6 +31,7 @@ _NEEDED = [
     TOKENIZER,
 ]
 _MAX_TOKENS = 512
+_PATIENCE_SECONDS = 10
 
 # Models differ in how close they put texts that share nothing. These measure it, so that scores mean the same in each.
 _UNRELATED = [
@@ -59,15 +61,26 @@ def prepare(name: str, target: Path) -> None:
             return
         folder = Path(name).expanduser()
         if not folder.is_dir():
-            folder = Path(
-                snapshot_download(name, revision=REVISIONS.get(name), allow_patterns=_NEEDED, etag_timeout=10)
-            )
+            folder = _download(name)
         staged = target.with_suffix(".partial")
         for leftover in (staged, target):
             shutil.rmtree(leftover, ignore_errors=True)
         staged.mkdir()
         _convert(folder, staged)
         staged.rename(target)
+
+
+def _download(name: str) -> Path:
+    """From the cache alone where the hub does not answer: the download's own first request would wait for ever."""
+    revision, is_reachable = REVISIONS.get(name), True
+    try:
+        model_info(name, revision=revision, timeout=_PATIENCE_SECONDS)
+    except HfHubHTTPError:
+        pass  # an answer, which the download will explain
+    except Exception:  # its type depends on the hub's HTTP library
+        is_reachable = False
+    options: dict[str, Any] = {"etag_timeout": _PATIENCE_SECONDS, "local_files_only": not is_reachable}
+    return Path(snapshot_download(name, revision=revision, allow_patterns=_NEEDED, **options))
 
 
 def _convert(source: Path, target: Path) -> None:
@@ -139,11 +152,17 @@ def _specification(config: files.Json, stored: dict[str, Any]) -> Any:
 
 
 if __name__ == "__main__":
+    children.end_with_parent()
     try:
         prepare(sys.argv[1], Path(sys.argv[2]))
     except LocalEntryNotFoundError:
         print("no download was possible; check the network and HF_HUB_OFFLINE, or set HF_ENDPOINT to a mirror")
         sys.exit(1)
     except Exception as error:  # the parent shows this line to the user
-        print(f"{type(error).__name__}: {error}".splitlines()[0][:300])
+        hint = (
+            ""
+            if Path(sys.argv[1]).expanduser().is_dir()
+            else "; if the hub is out of reach, set HF_ENDPOINT to a mirror"
+        )
+        print(f"{type(error).__name__}: {error}".splitlines()[0][:300] + hint)
         sys.exit(1)

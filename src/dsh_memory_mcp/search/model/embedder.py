@@ -3,12 +3,10 @@
 It runs in a child process, because only the end of a process gives its memory back.
 """
 
-import atexit
 import subprocess
-import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from dsh_memory_mcp.base import files
 from dsh_memory_mcp.base.errors import Failure
 from dsh_memory_mcp.base.settings import DEFAULT_MODEL
+from dsh_memory_mcp.search import children
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -28,6 +27,7 @@ REVISIONS = {
 DESCRIPTION = "encoder.json"
 IDLE_SECONDS = 600
 _RETRY_SECONDS = 600
+_OF_THE_CALLER = ("HF_ENDPOINT", "HF_HUB_OFFLINE")
 
 
 class ModelUnavailable(Failure):
@@ -43,7 +43,6 @@ class Embedder:
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
         self._used_at = 0.0
-        atexit.register(self.unload)
 
     @cached_property
     def folder(self) -> Path:
@@ -69,23 +68,25 @@ class Embedder:
             return "downloading"
         return f"unavailable ({self.failure})" if self.failure else "not downloaded"
 
-    def prepare(self) -> None:
+    def prepare(self, environ: Mapping[str, str] | None = None) -> None:
         """Download and convert the model, unless that is done or has just failed. Takes as long as it takes."""
         with self._preparing:
             if self.ready or (self.failure and time.monotonic() - self._failed_at < _RETRY_SECONDS):
                 return
-            with _start("convert", self.name, str(self.folder), stderr=subprocess.DEVNULL) as child:
-                atexit.register(child.kill)
-                reason = child.communicate()[0].decode(errors="replace").strip()
+            mirror = {name: value for name, value in (environ or {}).items() if name in _OF_THE_CALLER}
+            with children.start("model.convert", self.name, str(self.folder), environ=mirror) as child:
+                assert child.stdout
+                reason = child.stdout.read().decode(errors="replace").strip()
+                child.wait()
             self.failure = (reason or "the conversion was interrupted") if child.returncode else None
             self._failed_at = time.monotonic()
 
-    def embed(self, meanings: Sequence[Sequence[str]]) -> "NDArray[Any]":
+    def embed(self, meanings: Sequence[Sequence[str]], cores: int = 1) -> "NDArray[Any]":
         """One unit vector for each text with its cues. The cues together weigh as much as the text."""
         import numpy as np
 
         texts = [text for passages in meanings for text in passages]
-        flat = np.frombuffer(self._ask(texts), dtype=np.float32).reshape(len(texts), -1)
+        flat = np.frombuffer(self._ask(texts, cores), dtype=np.float32).reshape(len(texts), -1)
         groups = np.split(flat, np.cumsum([len(passages) for passages in meanings])[:-1])
         return unit(np.array([group[0] + (unit(group[1:].mean(axis=0)) if len(group) > 1 else 0) for group in groups]))
 
@@ -101,18 +102,18 @@ class Embedder:
             if time.monotonic() - self._used_at > IDLE_SECONDS:
                 self.unload()
 
-    def _ask(self, texts: list[str]) -> bytes:
+    def _ask(self, texts: list[str], cores: int) -> bytes:
         if not self.ready:
             raise ModelUnavailable(f"the embedding model is {self.state}")
         size = 4 * len(texts) * len(self.description["centre"])
         with self._lock:
             if not self._process or self._process.poll() is not None:
-                self._process = _start("encoder", str(self.folder / DESCRIPTION))
+                self._process = children.start("model.encoder", str(self.folder / DESCRIPTION))
             process, reply = self._process, b""
             assert process.stdin
             assert process.stdout
             with suppress(OSError, ValueError):  # the child is gone, which the length shows
-                process.stdin.write(files.json_line([files.printable(text) for text in texts]))
+                process.stdin.write(files.json_line([[files.printable(text) for text in texts], cores]))
                 process.stdin.flush()
                 reply = process.stdout.read(size)
             self._used_at = time.monotonic()
@@ -125,9 +126,3 @@ class Embedder:
 def unit(vectors: "NDArray[Any]") -> "NDArray[Any]":
     scaled: NDArray[Any] = vectors / (vectors**2).sum(axis=-1, keepdims=True) ** 0.5
     return scaled
-
-
-def _start(module: str, *arguments: str, stderr: int | None = None) -> subprocess.Popen[bytes]:
-    # -P: the working directory is a user's repository, and nothing in it may be imported.
-    command = [sys.executable, "-P", "-m", f"{__package__}.{module}", *arguments]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=stderr)

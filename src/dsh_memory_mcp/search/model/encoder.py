@@ -1,14 +1,17 @@
-"""Run a converted model. As a program it answers each JSON list of texts on stdin with their vectors' bytes."""
+"""Run a converted model. As a program it answers each line of JSON, [texts, cores], with the vectors' bytes."""
 
 import json
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import ctranslate2
 import numpy as np
 from numpy.typing import NDArray
+
+from dsh_memory_mcp.search import children
 
 SENTENCEPIECE = "sentencepiece.bpe.model"
 TOKENIZER = "tokenizer.json"
@@ -17,22 +20,30 @@ _BATCH_TOKENS = 512  # bounds the memory that attention needs
 
 class Encoder:
     def __init__(self, folder: Path, description: dict[str, Any]) -> None:
-        # One thread: indexing in the background must leave the machine to its owner.
-        self._model = ctranslate2.Encoder(str(folder), compute_type="int8", intra_threads=1)
+        self._model = ctranslate2.Encoder(
+            str(folder), compute_type="int8", intra_threads=1, inter_threads=children.cores()
+        )
         self._tokenize = _tokenizer(folder, description["maxTokens"])
         self._pools_first_token = description["poolsFirstToken"]
 
-    def encode(self, texts: list[str]) -> NDArray[np.float32]:
-        """Unit vectors, in the order of the texts."""
+    def encode(self, texts: list[str], cores: int = 1) -> NDArray[np.float32]:
+        """Unit vectors, in the order of the texts. One core leaves the machine to its owner."""
         ids = [self._tokenize(text) for text in texts]
         waiting = sorted(range(len(ids)), key=lambda index: -len(ids[index]))
-        pooled = {}
+        batches = []
         while waiting:
             size = max(1, _BATCH_TOKENS // len(ids[waiting[0]]))
-            batch, waiting = waiting[:size], waiting[size:]
-            states = np.array(self._model.forward_batch([ids[index] for index in batch]).last_hidden_state)
-            for index, state in zip(batch, states, strict=True):
-                pooled[index] = state[: 1 if self._pools_first_token else len(ids[index])].mean(axis=0)
+            batches.append(waiting[:size])
+            del waiting[:size]
+
+        def states_of(batch: list[int]) -> NDArray[np.float32]:
+            return np.array(self._model.forward_batch([ids[index] for index in batch]).last_hidden_state)
+
+        pooled = {}
+        with ThreadPoolExecutor(cores) as pool:
+            for batch, states in zip(batches, pool.map(states_of, batches), strict=True):
+                for index, state in zip(batch, states, strict=True):
+                    pooled[index] = state[: 1 if self._pools_first_token else len(ids[index])].mean(axis=0)
         vectors = np.array([pooled[index] for index in range(len(ids))], dtype=np.float32)
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
         return vectors
@@ -60,5 +71,5 @@ if __name__ == "__main__":
     description_file = Path(sys.argv[1])
     encoder = Encoder(description_file.parent, json.loads(description_file.read_bytes()))
     for request in sys.stdin.buffer:
-        sys.stdout.buffer.write(encoder.encode(json.loads(request)).tobytes())
+        sys.stdout.buffer.write(encoder.encode(*json.loads(request)).tobytes())
         sys.stdout.buffer.flush()

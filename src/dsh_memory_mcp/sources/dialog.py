@@ -1,0 +1,73 @@
+"""The workspace's dialog files: an item for each turn, or several for a long one."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import tzinfo
+from typing import BinaryIO
+
+from dsh_memory_mcp.base import clock
+from dsh_memory_mcp.base.errors import Invalid
+from dsh_memory_mcp.dialog import turns
+from dsh_memory_mcp.dialog.turns import Turn
+from dsh_memory_mcp.notes import chunks, excerpts, workspace
+from dsh_memory_mcp.sources.on_disk import Entry, OnDisk, bookmark_at, resume
+from dsh_memory_mcp.sources.source import Item, Piece, key_of, settled_signature
+
+_ITEMS_IN_A_PIECE = 1000
+
+
+@dataclass(frozen=True)
+class DialogSource(OnDisk):
+    name = "dialog"
+
+    def entries(self) -> Iterable[tuple[str, Entry]]:
+        folder = self.path / workspace.DIALOG
+        if folder.is_symlink() or folder.parent.is_symlink():  # the scan of notes tells where it leads
+            return []
+        found = workspace.walk(self.path, workspace.DIALOG, self.exclude)
+        return ((path, entry) for path, entry in found if workspace.is_dialog(path) or isinstance(entry, OSError))
+
+    def cut(self, path: str, file: BinaryIO, bookmark: str, zone: tzinfo) -> Iterator[Piece]:
+        stat = os.fstat(file.fileno())
+        signature = settled_signature(stat)
+        undated = clock.date_in(path.rpartition("/")[2], zone) or int(stat.st_mtime * 1000)
+        size, lines = resume(file, bookmark)
+        piece, raw = Piece(path=path, continues=size > 0), b"\n"
+        file.seek(size)
+        for raw in file:
+            if len(piece.items) >= _ITEMS_IN_A_PIECE:
+                piece.bookmark, piece.size, piece.lines = bookmark_at(file, size, lines), size, lines
+                yield piece
+                piece = Piece(path=path, continues=True)
+            size, lines = size + len(raw), lines + 1
+            try:
+                if turn := turns.parse(raw, zone):
+                    piece.items += _items(turn, lines, turn.at or undated)
+            except Invalid as error:
+                piece.flaws.append((lines, f"line skipped: {error}"))
+        piece.signature, piece.lines = signature, lines
+        if raw.endswith(b"\n"):  # else its last line may yet be finished
+            piece.bookmark, piece.size = bookmark_at(file, size, lines), size
+        yield piece
+
+
+def _items(turn: Turn, line: int, at: int) -> Iterator[Item]:
+    key = key_of(excerpts.gist(turn.text), "said")
+    for position, text in enumerate(chunks.slices(turn.text)):
+        passage = f"{turn.name}: {text}" if turn.name not in ("", turn.role) else text
+        yield Item(
+            kind="dialog",
+            start=line,
+            end=line,
+            at=at,
+            text=text,
+            words=passage,
+            passages=(passage,),
+            title=turn.speaker,
+            key=key,
+            project=turn.project,
+            turn=True,
+            role=turn.role,
+            paths=turn.work.files if turn.work and not position else (),
+        )

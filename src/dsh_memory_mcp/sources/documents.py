@@ -1,0 +1,109 @@
+"""The Markdown that a checkout tracks, cut like notes: decision records, docs and instruction files."""
+
+import os
+import re
+import stat
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import tzinfo
+
+from dsh_memory_mcp.base import files, git, masking
+from dsh_memory_mcp.base.errors import Invalid
+from dsh_memory_mcp.notes import note, set_aside, workspace
+from dsh_memory_mcp.sources import notes
+from dsh_memory_mcp.sources.commits import git_folder, signature_of
+from dsh_memory_mcp.sources.on_disk import unreadable
+from dsh_memory_mcp.sources.source import Listed, Listing, Piece, Source, settled_signature
+
+PREFIX = "repo:"
+_ABSENT = Listed("absent")  # tracked, so it may come back without git's index changing
+_MARKDOWN = (":(icase)*.md", ":(icase)*.markdown")
+_NOT_WRITTEN_HERE = re.compile(
+    r"""(?:^|/) (?:
+        (?: node_modules | bower_components | _?vendor(?:ed|s)? | third[-_]?party | 3rd[-_]?party | site-packages
+          | \.?venv | \.yarn | Pods | Carthage | dist | _build | _site | _{0,2}generated_{0,2} | __snapshots__
+          | testdata | licen[sc]es | \.dsh | \.agents/l?memory ) /
+      | (?: (?:un)?licen[sc]es? | copying | notices? | third[-_]?party[-_]?(?:notices|licen[sc]es) )
+        (?: [-_.] (?-i: [A-Z\d] ) [^/]* )? \.(?:md|markdown) $
+    )""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_SAYS_GENERATED = re.compile(
+    rb"<!--[^>]{0,200}(?:@generated|generated[^>]{0,200}do not (?:edit|modify))", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class DocumentSource(Source):
+    name = "document"
+
+    def stamp(self) -> str:
+        """Of what decides which files are documents."""
+        deciding = (git_folder(self.path) / "index", self.path / ".gitattributes")
+        return files.digest([self.exclude, *map(signature_of, deciding)])
+
+    def scan(self, last: Listing) -> Listing:
+        stamp = self.stamp()
+        paths = list(last.files) if stamp == last.stamp else [PREFIX + path for path in self._tracked()]
+        return Listing({path: self._listed(path) for path in paths}, stamp=stamp)
+
+    def read(self, bookmarks: Mapping[str, str], zone: tzinfo) -> Iterator[Piece]:
+        for path in bookmarks:
+            try:
+                yield self._piece(path, zone)
+            except OSError as error:
+                yield unreadable(path, error)
+
+    def text_of(self, path: str) -> bytes | None:
+        with suppress(OSError, Invalid):
+            return self._masked(path) if self._stat(path) else None
+        return None
+
+    def _tracked(self) -> list[str]:
+        # A repository's configuration may name a program as its monitor.
+        listing = ("-c", "core.fsmonitor=false", "ls-files", "-z", "--", *_MARKDOWN)
+        marked = (
+            f":(exclude,attr:linguist-{mark}{value})" for mark in ("vendored", "generated") for value in ("", "=true")
+        )
+        excluded = set_aside.patterns(self.exclude)
+        return [
+            path
+            for path in dict.fromkeys(git.ask(self.path, *listing, *marked).decode(errors="replace").split("\0"))
+            if workspace.is_note(path) and not _NOT_WRITTEN_HERE.search(path)
+            if not (excluded and excluded.match_file(path))
+        ]
+
+    def _stat(self, path: str) -> os.stat_result | None:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            found = os.lstat(f"{self.path}/{path.removeprefix(PREFIX)}")
+            return found if stat.S_ISREG(found.st_mode) else None
+        return None
+
+    def _listed(self, path: str) -> Listed:
+        with suppress(OSError):
+            if found := self._stat(path):
+                return Listed(files.signature(found), found.st_size, found.st_mtime_ns)
+        return _ABSENT
+
+    def _masked(self, path: str) -> bytes:
+        with files.confine(self.path, self.path / path.removeprefix(PREFIX)).open("rb") as file:
+            data = file.read(note.MAX_BYTES + 1)
+        note.check_size(len(data))
+        return masking.mask(files.decode(data))[0].encode()
+
+    def _piece(self, path: str, zone: tzinfo) -> Piece:
+        if not (found := self._stat(path)):
+            return Piece(path=path, signature=_ABSENT.signature)
+        piece = Piece(path=path, signature=settled_signature(found))
+        try:
+            data = self._masked(path)
+            parsed = note.parse(path.removeprefix(PREFIX), data)
+        except Invalid as error:
+            return replace(piece, flaws=[(1, f"skipped: {error}")])
+        if not _SAYS_GENERATED.search(data[:1000]):
+            at = parsed.date(zone) or int(found.st_mtime * 1000)
+            # It is the checkout's, whatever its header says; and a header that is not ours is no flaw.
+            piece.about = replace(notes.about(parsed, at), kind="document", project=None, aliases=(), agent="")
+            piece.items = [replace(item, kind="document", project=None, links=()) for item in notes.items(parsed, at)]
+        return piece

@@ -1,0 +1,88 @@
+"""One folder of facts: an item for each."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import tzinfo
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO
+
+from dsh_memory_mcp.base import files
+from dsh_memory_mcp.facts import file as fact_file
+from dsh_memory_mcp.facts.folders import Folder
+from dsh_memory_mcp.facts.record import NO_PATH, Fact
+from dsh_memory_mcp.sources.on_disk import Entry, OnDisk
+from dsh_memory_mcp.sources.source import MAX_PASSAGE, Item, Piece, key_of, settled_signature
+
+_MAX_CUES = 8
+
+
+@dataclass(frozen=True)
+class FactSource(OnDisk):
+    name = "fact"
+    may_lag = False  # writes depend on what the index says of facts
+
+    layer: str
+    rules_only: bool = False
+
+    @classmethod
+    def of(cls, folder: Folder) -> "FactSource":
+        return cls(folder.path, folder.layer, folder.rules_only)
+
+    @property
+    def folder(self) -> Folder:
+        return Folder(self.path, self.layer)
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        return self.name, str(self.path), self.layer
+
+    @property
+    def only_kind(self) -> str | None:
+        return "rules" if self.rules_only else None
+
+    def stamp(self) -> str:
+        """Each of our writes renames a file, which changes the folder."""
+        with suppress(OSError):
+            return settled_signature(self.path.stat()) or os.urandom(8).hex()
+        return ""
+
+    def entries(self) -> Iterable[tuple[str, Entry]]:
+        return ((entry.path, entry) for entry in self.folder.entries())
+
+    def cut(self, path: str, file: BinaryIO, bookmark: str, zone: tzinfo) -> Iterator[Piece]:
+        """In one piece, so that no question meets half a file."""
+        signature, raws = settled_signature(os.fstat(file.fileno())), file.readlines()
+        known = int(bookmark.split()[0]) if bookmark else 0
+        known = known if _bookmark(raws[:known]) == bookmark else 0
+        piece = Piece(path=path, signature=signature, continues=known > 0, bookmark=_bookmark(raws), lines=len(raws))
+        # Known lines are still parsed: the id of an old row depends on the rows before it.
+        for number, line in islice(enumerate(fact_file.parse(self.folder, Path(path), raws, zone), 1), known, None):
+            if line.fact:
+                piece.items.append(_item(line.fact, number))
+            elif line.problem:
+                piece.flaws.append((number, line.problem))
+        yield piece
+
+
+def _bookmark(raws: list[bytes]) -> str:
+    return f"{len(raws)} {files.digest(b''.join(raws).decode('latin-1'), 32)}"
+
+
+def _item(fact: Fact, line: int) -> Item:
+    paths = [path for path in (fact.entry_point, fact.references) if path != NO_PATH]
+    cues = [cue.strip() for cue in fact.cues.replace("；", ";").split(";") if cue.strip()]
+    return Item(
+        kind=fact.type,
+        start=line,
+        end=line,
+        at=fact.at,
+        text=fact.entry,
+        words="\n".join([fact.entry, fact.cues, fact.scope, *paths]),
+        passages=(fact.entry[:MAX_PASSAGE], *cues[:_MAX_CUES]),
+        key=key_of(fact.entry),
+        fact=fact,
+        paths=tuple(paths),
+    )

@@ -1,0 +1,100 @@
+"""What the sources that are folders of files share: listing them, opening them, and going on where one has grown."""
+
+import hashlib
+import os
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import tzinfo
+from pathlib import Path
+from typing import BinaryIO
+
+from dsh_memory_mcp.base import files
+from dsh_memory_mcp.base.errors import Failure, Problem
+from dsh_memory_mcp.sources.source import Listed, Listing, Piece, Source
+
+Entry = os.DirEntry[str] | OSError
+
+_CHECKED_AT_EACH_END = 512 * 1024
+
+
+@dataclass(frozen=True)
+class OnDisk(Source):
+    @abstractmethod
+    def entries(self) -> Iterable[tuple[str, Entry]]:
+        """Its files by the paths that hits show, or the error that hid a folder."""
+
+    @abstractmethod
+    def cut(self, path: str, file: BinaryIO, bookmark: str, zone: tzinfo) -> Iterator[Piece]:
+        """One open file."""
+
+    def scan(self, last: Listing) -> Listing:
+        listing, linked = Listing(stamp=self.stamp()), {}
+        try:
+            entries = list(self.entries())
+        except Failure as error:
+            return Listing(problems=[Problem(str(self.path), 1, f"folder skipped: {error}")])
+        for path, entry in entries:
+            try:
+                if stat := self._stat(path, entry):
+                    listing.files[path] = Listed(files.signature(stat), stat.st_size, stat.st_mtime_ns)
+                    if stat.st_nlink > 1:
+                        linked[path] = stat.st_dev, stat.st_ino
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                listing.problems.append(Problem(files.printable(path), 1, f"skipped: {error.strerror}"))
+        first_names = {identity: path for path, identity in sorted(linked.items(), reverse=True)}
+        for path in linked.keys() - first_names.values():  # one name for each physical file
+            del listing.files[path]
+        return listing
+
+    def read(self, bookmarks: Mapping[str, str], zone: tzinfo) -> Iterator[Piece]:
+        for path, bookmark in bookmarks.items():
+            try:
+                with (self.path / path).open("rb") as file:
+                    yield from self.cut(path, file, bookmark, zone)
+            except FileNotFoundError:
+                yield Piece(path=path, gone=True)
+            except OSError as error:
+                yield unreadable(path, error)
+
+    def _stat(self, path: str, entry: Entry) -> os.stat_result | None:
+        if isinstance(entry, OSError):
+            raise entry
+        if entry.is_symlink():
+            if Path(os.path.realpath(entry)).is_relative_to(os.path.realpath(self.path)):
+                return None
+            raise OSError(0, "a symlink that leads out of the store")
+        if not path.isascii() and files.printable(path) != path:
+            raise OSError(0, "its name is not UTF-8")
+        return entry.stat() if entry.is_file() else None
+
+
+def unreadable(path: str, error: OSError) -> Piece:
+    """Unreadable is not deleted: what is known stays, and the file is tried again."""
+    return Piece(path=path, continues=True, flaws=[(1, f"could not be read: {error.strerror}")])
+
+
+def bookmark_at(file: BinaryIO, size: int, lines: int) -> str:
+    """Of a file's first lines. Those of a long one are known by their two ends, so that its growth costs little."""
+    position, stat = file.tell(), os.fstat(file.fileno())
+    file.seek(0)
+    digest = hashlib.sha256(file.read(min(size, _CHECKED_AT_EACH_END)))
+    rest = file.seek(max(file.tell(), size - _CHECKED_AT_EACH_END))
+    digest.update(file.read(size - rest))
+    file.seek(position)
+    inode = stat.st_ino if rest > _CHECKED_AT_EACH_END else 0
+    return f"{size} {lines} {inode} {digest.hexdigest()[:32]} {stat.st_mtime_ns}"
+
+
+def resume(file: BinaryIO, bookmark: str) -> tuple[int, int]:
+    """How many bytes and lines are as they were at a bookmark: all of them, or none."""
+    if not bookmark:
+        return 0, 0
+    then = bookmark.split()
+    size, lines = int(then[0]), int(then[1])
+    now = bookmark_at(file, size, lines).split()
+    # A long file that was written to and has not grown was edited, perhaps in its middle.
+    edited = size > 2 * _CHECKED_AT_EACH_END and now != then and os.fstat(file.fileno()).st_size == size
+    return (size, lines) if now[:-1] == then[:-1] and not edited else (0, 0)
