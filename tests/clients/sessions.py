@@ -1,10 +1,16 @@
 """Conversations as clients hold them: a transcript on disk, and the hooks that they run."""
 
 import json
+import sys
 import uuid
 
 from dsh_memory_mcp.base import clock
 from tests.support import jsonl
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 PATIENT = ("--deadline", "600")  # no test depends on the machine's speed
 
@@ -15,7 +21,7 @@ def hook(home, client, **payload):
     assert result.exit_code == 0
     assert "gave up" not in result.stderr, result.stderr
     answer = json.loads(result.stdout or "{}")
-    return answer.get("additional_context") or answer.get("hookSpecificOutput", {}).get("additionalContext", "")
+    return answer.get("additional_context") or answer.get("hookSpecificOutput", answer).get("additionalContext", "")
 
 
 def dialog(home):
@@ -25,7 +31,7 @@ def dialog(home):
 
 
 def said(home):
-    return [turn["text"] for turn in dialog(home)]
+    return [turn["text"] for turn in dialog(home) if turn["text"]]
 
 
 class ClaudeCode:
@@ -60,6 +66,12 @@ class ClaudeCode:
         place = {"uuid": str(uuid.uuid4()), "sessionId": self.session, "cwd": str(self.cwd)}
         self.write({"type": role, "message": {"role": role, "content": content}} | place | fields)
 
+    def use(self, tool, arguments, output="", failed=False, **details):
+        call = {"type": "tool_use", "id": str(uuid.uuid4()), "name": tool, "input": arguments}
+        self.log("assistant", [call])
+        result = {"type": "tool_result", "tool_use_id": call["id"], "content": output, "is_error": failed}
+        self.log("user", [result], toolUseResult=details)
+
     def write(self, row):
         with self.transcript.open("ab") as file:
             file.write(jsonl([{"timestamp": clock.stamp(clock.now())} | row]).encode())
@@ -75,12 +87,60 @@ class Codex(ClaudeCode):
         super().__init__(home, project, session)
         self.write({"type": "session_meta", "payload": {"id": self.session, "cwd": str(self.cwd)} | meta})
 
-    def log(self, role, content):
+    def log(self, role, content, **fields):
         repeated = {"type": "message", "role": role, "content": [{"type": "input_text", "text": f"context {content}"}]}
         self.write({"type": "response_item", "payload": repeated})
         kind, block = ("UserMessage", "text") if role == "user" else ("AgentMessage", "Text")
         item = {"type": kind, "content": [{"type": block, "text": content}]}
-        self.write({"type": "event_msg", "payload": {"type": "item_completed", "item": item}})
+        self.write({"type": "event_msg", "payload": {"type": "item_completed", "item": item}} | fields)
 
     def _transcript(self):
         return self.home.path / ".codex" / "sessions" / "2026" / "03" / "02" / f"rollout-{self.session}.jsonl"
+
+
+class Gemini(ClaudeCode):
+    client = "gemini"
+
+    def __init__(self, home, project=None, session=None, kind="main"):
+        super().__init__(home, project, session)
+        self.transcript.parent.with_name(".project_root").write_text(str(self.cwd))
+        self.write({"sessionId": self.session, "projectHash": "0" * 64, "kind": kind})
+
+    def log(self, role, content, **fields):
+        row = {"type": "user", "content": [{"text": content}]}
+        row = row if role == "user" else {"type": "gemini", "content": content, "model": "gemini"}
+        self.write({"id": str(uuid.uuid4())} | row | fields)
+        self.write({"$set": {"lastUpdated": clock.stamp(clock.now())}})
+
+    def _transcript(self):
+        return self.home.path / ".gemini" / "tmp" / self.cwd.name / "chats" / f"session-{self.session}.jsonl"
+
+
+class DeepSeekHarness(ClaudeCode):
+    """Each write adds a frame to its archive."""
+
+    client = "dsh"
+
+    def __init__(self, home, project=None, session=None, **head):
+        super().__init__(home, project, session or f"session-{uuid.uuid4()}")
+        self.write({"type": "session", "id": self.session, "cwd": str(self.cwd), "createdAt": clock.now()} | head)
+
+    def log(self, role, content, source="user"):
+        message = {"content": [{"type": "text", "text": content}], "source": {"kind": source}}
+        self.event(f"{role}/message", message if role == "user" else {"message": message})
+
+    def use(self, tool, arguments, output=""):
+        call = str(uuid.uuid4())
+        self.event("tool/call", {"callId": call, "name": tool, "arguments": json.dumps(arguments)})
+        result = {"type": "tool-result", "toolCallId": call, "content": [{"type": "text", "text": output}]}
+        self.event("tool/result", {"message": {"content": [result]}})
+
+    def event(self, kind, data):
+        self.write({"type": kind, "seq": self.transcript.stat().st_size, "time": clock.now(), "data": data})
+
+    def write(self, row):
+        with self.transcript.open("ab") as file:
+            file.write(zstd.compress(jsonl([row]).encode()))
+
+    def _transcript(self):
+        return self.home.dsh / "sessions" / f"--{self.cwd.name}--" / self.session / "session.jsonl.zstd"

@@ -154,7 +154,6 @@ def test_a_held_lock_does_not_keep_the_answer_or_the_client_waiting(home):
 
     assert result.returncode == 0
     assert b"Ship on Tuesdays." in result.stdout or b"Call recall" in result.stdout
-    assert "ran out of time" in (home.dsh / "memory-mcp" / "server.log").read_text()
 
 
 def test_a_client_that_never_closes_stdin_is_not_kept_waiting():

@@ -1,17 +1,12 @@
 """`lmemory import`."""
 
 import shutil
-import sys
 
 from dsh_memory_mcp.clients import transcripts
+from dsh_memory_mcp.clients.transcript_files import Log
 from dsh_memory_mcp.clients.transcripts import Transcript
 from dsh_memory_mcp.memory import Caller, Memory
-from tests.clients.sessions import ClaudeCode, Codex, dialog, said
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from tests.clients.sessions import ClaudeCode, Codex, dialog, said, zstd
 
 GRAPH = [
     {"type": "entity", "name": "Cart Service", "entityType": "service", "observations": ["Runs on port 8412"]},
@@ -47,7 +42,7 @@ def test_an_interrupted_import_goes_on_where_it_stopped(home):
     for text in expected:
         session.log("user", text)
         session.log("user", [{"type": "tool_result", "content": "x" * 500_000}])
-    batches = Transcript(Memory.open(Caller("test")), session.transcript).follow()
+    batches = Transcript(Memory.open(Caller("test")), Log(session.transcript)).follow()
     stored = len(next(batches).turns)
     batches.close()
 

@@ -1,14 +1,18 @@
 """`memory_capture`, and the files that capture writes."""
 
 import codecs
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import time_machine
 
+from dsh_memory_mcp.dialog.session import path_of
 from dsh_memory_mcp.notes.day_pages import MAX_EXCERPTS
 from tests.clients.sessions import ClaudeCode, said
+from tests.support import git, turn
 
+PAGE = "daily/2026-12-07/no-project-00000000.md"
 LITE_SESSION = "session-7c1e9a42-5b0d-4e6f-9a31-2f8c4d7e1b05"
 
 
@@ -43,7 +47,7 @@ def test_the_files_are_named_and_laid_out_as_the_plugin_does_it(home, homeless):
     path = homeless.call("memory_capture", user="打印机\n又乱码了", session=LITE_SESSION)["path"]
 
     assert path == f"session/dialog/{LITE_SESSION}-3d78c51b6261.jsonl"
-    assert (home.notes / "daily/2026-12-07.md").read_text("utf-8") == (
+    assert (home.notes / PAGE).read_text("utf-8") == (
         "---\nname: 2026-12-07\ndescription: auto-captured conversation notes\n---\n\n"
         "<!-- notes:auto -->\n- 01:00 **user**: 打印机 又乱码了\n\n_session: 7c1e9a42_\n<!-- /notes:auto -->\n"
     )
@@ -81,7 +85,7 @@ def test_a_projects_turns_and_excerpts_stay_out_of_other_projects(home, agent, c
     ],
 )
 def test_text_written_by_hand_and_by_reme_keeps_its_bytes(home, homeless, page):
-    file = home.write("daily/2026-12-07.md", codecs.BOM_UTF8 + page.encode())
+    file = home.write(PAGE, codecs.BOM_UTF8 + page.encode())
 
     homeless.call("memory_capture", user="First.")
     homeless.call("memory_capture", user="Second <!-- /notes:auto --> [[nowhere]]")
@@ -97,11 +101,11 @@ def test_text_written_by_hand_and_by_reme_keeps_its_bytes(home, homeless, page):
 
 
 def test_a_page_that_is_not_utf8_is_named_and_the_turn_is_still_saved(home, homeless):
-    page = home.write("daily/2026-12-07.md", "周一".encode("gbk"))
+    page = home.write(PAGE, "周一".encode("gbk"))
 
     reply = homeless.call("memory_capture", user="Still saved.")
 
-    assert "daily/2026-12-07.md" in reply["notices"][0]
+    assert PAGE in reply["notices"][0]
     assert (said(home), page.read_bytes()) == (["Still saved."], "周一".encode("gbk"))
 
 
@@ -123,10 +127,13 @@ def test_the_block_is_bounded_and_holds_prompts_and_final_replies(home):
 
 def test_servers_that_capture_at_once_lose_and_repeat_nothing(home, connect):
     agents = [connect(stdio=True), connect(stdio=True)]
-    calls = [(agent, f"Question {number}.") for number in range(10) for agent in agents]
 
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda call: call[0].call("memory_capture", user=call[1], assistant="Yes.", session="s"), calls))
+    def capture(agent, question):
+        agent.call("memory_capture", user=question, assistant="Yes.", session="s")
+
+    with ThreadPoolExecutor(2) as pool:
+        for number in range(10):
+            list(pool.map(capture, agents, [f"Question {number}."] * 2))
 
     assert sorted(said(home)[::2]) == [f"Question {number}." for number in range(10)]
 
@@ -144,3 +151,70 @@ def test_capture_that_is_turned_off_is_refused_by_name(home, agent, key, value):
 
     assert key in agent.refusal("memory_capture", user="Private.")
     assert said(home) == []
+
+
+def test_an_exchange_that_really_comes_again_is_stored_again(home, agent):
+    exchanges = [("run tests", "All pass"), ("run tests", "One fails"), ("run tests", "All pass")]
+    for user, assistant in exchanges:
+        agent.call("memory_capture", user=user, assistant=assistant)
+    with time_machine.travel("2026-12-06T17:10:00Z"):
+        agent.call("memory_capture", user="run tests", assistant="All pass")
+
+    assert said(home)[1::2] == ["All pass", "One fails", "All pass", "All pass"]
+
+
+def test_projects_that_use_one_session_name_get_a_file_each(home, agent, connect):
+    older = home.write_rows(path_of("monday"), [turn("Said last week.", project=str(home.project))])
+    blog = connect(project=home.add_project("blog"))
+
+    theirs = {blog.call("memory_capture", user=text, session="monday")["path"] for text in ("A post.", "Another.")}
+    ours = agent.call("memory_capture", user="A cart.", session="monday")["path"]
+    assert home.notes / ours == older
+    older.unlink()
+    theirs.add(blog.call("memory_capture", user="A third.", session="monday")["path"])
+
+    assert len(theirs - {ours}) == len(theirs) == 1
+    assert said(home) == ["A post.", "Another.", "A third."]
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ("Before <private>heron</private> after.", "Before  after."),
+        ("Before <PRIVATE >heron\nheron", "Before"),
+        ("A<Private>heron<private>heron</private>heron</PRIVATE>B<private>heron</private>C", "ABC"),
+        ("<system-reminder>Mind <private> tags.</system-reminder>Kept.", "Kept."),
+    ],
+)
+def test_what_is_marked_private_is_not_captured(home, agent, text, kept):
+    agent.call("memory_capture", user=text, assistant=text)
+
+    assert said(home) == [kept, kept]
+    assert home.holding("heron") == []
+
+
+def test_git_ignores_dialog_and_excerpts_until_the_owner_says_otherwise(home, agent, homeless):
+    git(home.path, "init", "-q")
+    home.write("daily/2026-12-07/meeting-20261207.md", "Written by hand.")
+
+    def taken():
+        return git(home.path, "ls-files", "--others", "--exclude-standard", home.notes).split()
+
+    agent.call("memory_capture", user="In a project.", project=str(home.project))
+    homeless.call("memory_capture", user="In none.")
+    assert taken() == [".dsh/memory/daily/2026-12-07/meeting-20261207.md"]
+
+    for folder in ("daily", "session/dialog"):
+        home.write(f"{folder}/.gitignore", "")
+    homeless.call("memory_capture", user="Again.")
+    assert len([path for path in taken() if not path.endswith(".gitignore")]) == 5
+
+
+def test_only_the_owner_reads_dialog_and_excerpts_even_older_ones(home, agent):
+    home.write_rows("session/dialog/older.jsonl", [turn("Said last week.")]).chmod(0o644)
+
+    agent.call("memory_capture", user="Said today.")
+
+    paths = [home.notes / "session/dialog", *home.notes.glob("session/dialog/*.jsonl"), *home.notes.glob("daily/*/*")]
+    assert len(paths) == 4
+    assert os.name == "nt" or [path for path in paths if path.stat().st_mode & 0o077] == []

@@ -2,152 +2,420 @@
 
 import hashlib
 import os
-import sys
+import uuid
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import BinaryIO
 
 from dsh_memory_mcp.base import clock, files, home, projects
-from dsh_memory_mcp.base.errors import Invalid
-from dsh_memory_mcp.clients import transcript_lines
-from dsh_memory_mcp.dialog.session import path_of
+from dsh_memory_mcp.base.erased import LONG_AGO
+from dsh_memory_mcp.base.errors import Failure, Invalid
+from dsh_memory_mcp.clients import tool_calls, transcript_files, transcript_lines
+from dsh_memory_mcp.clients.tool_calls import Call, Purpose, Result, Worklog, as_object
+from dsh_memory_mcp.clients.transcript_files import Log
+from dsh_memory_mcp.clients.transcript_lines import About, Copied, Happening, Said, TurnEnd, Withdrawal
+from dsh_memory_mcp.dialog import injected, work
+from dsh_memory_mcp.dialog import store as dialog_store
+from dsh_memory_mcp.dialog.session import Holders, path_of, words
 from dsh_memory_mcp.dialog.turns import Turn
 from dsh_memory_mcp.memory import Memory, capture
 
 MAX_LINE = 16 << 20  # only tool output and images are longer
 _BATCH_BYTES = 1 << 20
 _HEAD_BYTES = 256
+_PROMPTS_KEPT = 50
+_BURST_MS = 2000  # a client writes a replay in one go
 
 
 @dataclass
 class Bookmark:
-    """It outlives erasure, so that erased dialog does not come back."""
+    """It holds places and times, never text, and so may outlive an erasure."""
 
     offset: int = 0
     head: str = ""  # a digest of the first bytes, which tells a file that was written anew
+    client: str = ""
     named: str = ""  # the session, as the transcript first names it
     session: str = ""  # whose dialog file takes the turns
     project: str | None = None  # where the session began
     folder: str = ""  # where it is now
+    branch: str = ""
     by_subagent: bool = False
     skipping: bool = False  # until the user speaks: a late reply belongs to a turn that was erased or left out
+    caught_up: bool = False  # once read to its end, it can go on only with what is new
+    calls_from: int | None = None  # the first tool call that is not yet in a work row
+    work_done: int = 0  # results before this offset are
+    tasks: dict[str, int] = field(default_factory=dict)  # where each open to-do is spelled out
+    prompts: list[tuple[str, int]] = field(default_factory=list)  # the last ones: anchor and time
+    answered: bool = True  # the last prompt has been
+    ends_with_reply: bool = False
+    frame: tuple[int, int] = (0, 0)  # of an archive: where one begins, on disk and unpacked
 
 
 @dataclass
 class Batch:
-    position: int  # in the file as it lies on disk
+    position: int = 0  # in the file as it lies on disk
     turns: list[Turn] = field(default_factory=list)  # those that were new
     excluded: int = 0
     unreadable: int = 0
 
 
 class Transcript:
-    def __init__(self, memory: Memory, path: Path, *, session: str = "", again: bool = False) -> None:
-        """A hook knows the `session`, whose project is then the memory's."""
+    def __init__(
+        self, memory: Memory, log: Log, *, session: str = "", again: bool = False, holders: Holders | None = None
+    ) -> None:
+        """A hook knows the `session`. The memory's project stands in where the transcript names none."""
         self._given_session = session
         self._memory = memory
-        self._path = path
-        self._bookmark_file = self._record_of(os.path.realpath(path).removesuffix(".zst"))
-        stored = {} if again else files.read_object(self._bookmark_file)
-        self.bookmark = Bookmark(**{key: stored[key] for key in vars(Bookmark()) if key in stored})
-        self._recorder: capture.Recorder | None = None
+        self._log = log
+        self._holders = holders or Holders(memory.workspace)
+        key = os.path.realpath(log.path).removesuffix(".zst") + log.part
+        name = files.digest([str(memory.workspace), key], 24)
+        self._bookmark_file = home.private() / "transcripts" / name[:1] / f"{name[1:]}.json"
+        self._stored = {} if again else files.read_object(self._bookmark_file)
+        self.bookmark = Bookmark(**{key: self._stored[key] for key in vars(Bookmark()) if key in self._stored})
+        self.parent: Path | None = None  # a transcript whose turns this one replays
+        self._replay: _Replay | None = None
         self._places: dict[str, bool] = {}
+        self._batch, self._said = Batch(), list[Turn]()
+        self._calls: dict[str, tuple[Call, int]] = {}  # without a result yet, and where each stands
+        self._worklog = self._new_worklog()
+        self._work_id, self._work_slot = "", 0
+        self._work_at: int | None = None
+        self._line_start = self._line_end = self._not_before = 0
+        self._at: int | None = None
+        self._stamp: object = None
+        self._said_at_stamp: Counter[tuple[str, int]] = Counter()
+        self._last: tuple[Said, int] | None = None  # the last thing that happened, if it was speech, and its line
 
-    def follow(self, skip_to: int = 0) -> Iterator[Batch]:
-        """Capture what is new, batch by batch."""
-        with files.reporting("read", self._path), self._path.open("rb") as raw, _unpacked(self._path, raw) as lines:
-            self._resume(lines, skip_to)
+    def follow(self, *, ended: bool = True, skip_to: int = 0, not_before: int = 0) -> Iterator[Batch]:
+        """Capture what is new, batch by batch. Unless the last turn has `ended`, its work waits for its reply."""
+        mark, self._not_before = self._resumed(skip_to), not_before
+        self._line_end = mark.offset if mark.calls_from is None else min(mark.calls_from, mark.offset)
+        on_disk, unpacked = mark.frame if self._log.is_packed and mark.frame[1] <= self._line_end else (0, 0)
+        with self._log.opened(on_disk) as (raw, lines):
+            lines.seek(self._line_end - unpacked)
             more = True
             while more:
-                batch, before = Batch(0), self.bookmark.offset
-                said, more = self._read_batch(lines, batch)
-                if said:
-                    self._recorder = self._recorder or capture.Recorder(self._owner, self.bookmark.session)
-                    batch.turns = self._recorder.record(said).turns
-                if self.bookmark.offset != before:
-                    files.replace(self._bookmark_file, files.json_line(asdict(self.bookmark)), durable=False)
-                batch.position = raw.tell()
-                yield batch
+                try:
+                    more = self._read_batch(lines)
+                except EOFError:
+                    yield self._store(raw.tell())
+                    raise
+                if not more:
+                    if ended or self.bookmark.ends_with_reply:
+                        self._finish_work()
+                    if self._log.is_packed and not (self._worklog or self._calls):
+                        is_whole = unpacked + lines.tell() == mark.offset
+                        mark.frame = (raw.tell(), mark.offset) if is_whole else mark.frame
+                yield self._store(raw.tell(), at_the_end=not more)
 
-    def _is_excluded(self, folder: str) -> bool:
-        if folder not in self._places:
-            now = self._memory.within(projects.once_at(folder))
-            self._places[folder] = capture.is_excluded(self._owner, folder) or capture.is_excluded(now)
-        return self._places[folder]
+    @cached_property
+    def recorder(self) -> capture.Recorder:
+        return capture.Recorder(self.owner, self.bookmark.session or self._given_session)
 
-    @property
-    def _owner(self) -> Memory:
-        return self._memory.within(projects.marked(self.bookmark.project) if self.bookmark.project else None)
+    @cached_property
+    def owner(self) -> Memory:
+        mark = self.bookmark.project
+        if mark in self._memory.marks:
+            return self._memory
+        return self._memory.within(projects.marked(mark) if mark else None)
 
-    def _resume(self, lines: BinaryIO, skip_to: int) -> None:
-        first = lines.readline(_HEAD_BYTES)
-        head = hashlib.sha256(first).hexdigest()[:16]
-        shrunk = self._path.suffix != ".zst" and self.bookmark.offset > self._path.stat().st_size
-        if head != self.bookmark.head or shrunk:
-            self.bookmark = Bookmark(head=head)
-        if self._given_session and not self.bookmark.offset:
-            self.bookmark.project = self._memory.mark
-        erased = self.bookmark.session and not (self._memory.workspace / path_of(self.bookmark.session)).exists()
-        self.bookmark.skipping |= bool(erased) or skip_to > self.bookmark.offset
-        self.bookmark.offset = max(self.bookmark.offset, skip_to)
-        lines.seek(self.bookmark.offset)
+    def _resumed(self, skip_to: int) -> Bookmark:
+        with self._log.opened() as (_, lines):
+            head = hashlib.sha256(lines.readline(_HEAD_BYTES)).hexdigest()[:16]
+            on_disk = self.bookmark.frame[0] if self._log.is_packed else self.bookmark.offset
+            if head != self.bookmark.head or on_disk > self._log.size:
+                self.bookmark = Bookmark(head=head)
+        mark = self.bookmark
+        if not mark.offset:
+            folder, at = ("", None) if self._given_session else beginning(self._memory, self._log)
+            began = projects.once_at(folder, at) if folder else self._memory.project
+            mark.project, mark.folder = began.id if began else None, folder
+        erased = mark.session and not (self._memory.workspace / capture.dialog_path(self.owner, mark.session)).exists()
+        if erased or skip_to > mark.offset:
+            mark.skipping, mark.calls_from, mark.tasks = True, None, {}
+        mark.offset = max(mark.offset, skip_to)
+        return mark
 
-    def _read_batch(self, lines: BinaryIO, batch: Batch) -> tuple[list[Turn], bool]:
-        """The next turns, and whether the file goes on."""
-        said: list[Turn] = []
-        end = self.bookmark.offset + _BATCH_BYTES
-        while self.bookmark.offset < end:
+    def _read_batch(self, lines: BinaryIO) -> bool:
+        """Returns whether the file goes on. Where it can, a batch ends at no speech, which the next line may alter."""
+        start = self._line_end
+        while self._line_end - start < _BATCH_BYTES * (4 if self._last else 1):
             raw, size, complete = _next_line(lines)
             try:
                 row = files.parse_object(raw) if raw.strip() else {}
             except Invalid:
                 if not complete:  # the client is still writing it
-                    return said, False
-                batch.unreadable += 1
+                    return False
+                self._batch.unreadable += self._line_end >= self.bookmark.offset
                 row = {}
-            self.bookmark.offset += size
-            if turn := self._turn(row):
-                if self._is_excluded(self.bookmark.folder):
-                    batch.excluded += 1
-                else:
-                    said.append(turn)
+            self._line_start, self._line_end = self._line_end, self._line_end + size
+            self._read_row(row)
+            self.bookmark.offset = max(self.bookmark.offset, self._line_end)
             if not complete:
-                return said, False
-        return said, True
+                return False
+        return True
 
-    def _turn(self, row: files.Json) -> Turn | None:
-        line, mark = transcript_lines.parse(row), self.bookmark
-        mark.by_subagent |= line.by_subagent
-        if line.folder and not (mark.folder or self._given_session):
-            began = projects.once_at(line.folder, clock.parse(row.get("timestamp"), self._memory.zone))
-            mark.project = began.id if began else None
-        mark.folder = line.folder or mark.folder
-        mark.named = mark.named or line.session
-        mark.skipping &= line.role != "user"
-        if not line.text.strip() or mark.by_subagent or mark.skipping:
+    def _read_row(self, row: files.Json) -> None:
+        client, happenings = transcript_lines.parse(row)
+        mark = self.bookmark
+        mark.client = mark.client or client
+        if happenings:
+            self._note_time(row.get("timestamp", row.get("time")))
+        for happening in happenings:
+            if isinstance(happening, Call | Result) or self._line_start >= mark.offset:  # else it is read for its work
+                self._handle(happening)
+
+    def _note_time(self, stamp: object) -> None:
+        if stamp != self._stamp:
+            self._said_at_stamp.clear()
+        # What has no time is being said now, unless it was there before we first looked.
+        self._stamp, self._at = stamp, clock.parse(stamp, self._memory.zone)
+        self._at = self._at or (None if self.bookmark.caught_up else LONG_AGO)
+
+    def _handle(self, happening: Happening) -> None:
+        match happening:
+            case About():
+                self._about(happening)
+            case _ if self.bookmark.by_subagent:
+                pass
+            case Said() if happening.text.strip():
+                self._hear(happening)
+            case Call():
+                self._calls.setdefault(happening.id, (happening, self._line_start))
+                self.bookmark.answered = True
+                self._last, self.bookmark.ends_with_reply = None, False
+            case Result():
+                self._result(happening)
+            case Withdrawal():
+                self._withdraw(happening)
+            case Copied() if self._last and self._last[0].role == "user" and self._last[1] and self._said:
+                if (self._at or 0) - (self._said[-1].at or 0) < _BURST_MS:
+                    self._said.pop()
+                    del self.bookmark.prompts[-1:]
+                self._last = None
+            case TurnEnd():
+                self._finish_work()
+
+    def _about(self, about: About) -> None:
+        mark = self.bookmark
+        if not mark.named and about.session:
+            mark.named, mark.by_subagent = about.session, about.by_subagent
+            if about.parent and not about.by_subagent:
+                capture.note_relatives(self._given_session or about.session, [path_of(about.parent)])
+                if about.replays:
+                    self.parent = transcript_files.codex_parent(self._log.path, about.parent)
+                    self._replay = _Replay(self.owner, about.parent, self.parent, self._at or 0)
+        elif self._replay:  # it tells of the parent
+            return
+        mark.folder, mark.branch = about.folder or mark.folder, about.branch or mark.branch
+
+    def _hear(self, said: Said) -> None:
+        mark, last = self.bookmark, self._last and self._last[0]
+        if last and last.form != said.form and words(last.role, last.text) == words(said.role, said.text):
+            self._last = None
+            return
+        self._last = (said, False)
+        if self._replay and self._is_replayed(self._replay, said):
+            return
+        # Not by what a host sends, such as the notice of an interruption.
+        if said.role == "user" and not said.midway and injected.strip(said.text):
+            self._finish_work()
+            self._calls.clear()
+            mark.prompts = [*mark.prompts, (said.anchor, self._at or 0)][-_PROMPTS_KEPT:]
+            mark.skipping = mark.answered = False
+        mark.answered |= said.role == "assistant"
+        self.bookmark.ends_with_reply = said.role == "assistant" and not said.midway
+        if self._is_wanted(count=True):
+            turn = Turn(said.role, said.text, self._at, id=self._id_of(said))
+            if said.id and self._said and self._said[-1].id.startswith(f"{said.id} ") and not self._said[-1].work:
+                self._said.pop()  # a repeated id replaces the earlier row
+            self._said.append(turn)
+            self._last = (said, True)
+
+    def _is_replayed(self, replay: "_Replay", said: Said) -> bool:
+        self._calls.clear()
+        if replay.repeats(said, self._at or 0):
+            return True
+        if not (inherited := replay.inherited(said, self._at or 0)):
+            self._replay = None
+        elif self._is_wanted(count=True):
+            self._said.append(inherited)
+        return bool(inherited)
+
+    def _id_of(self, said: Said) -> str:
+        if not (said.id or self._at):
+            return f"at byte {self._line_end}"
+        key = (said.id, words(said.role, said.text))
+        earlier = 0 if said.id else self._said_at_stamp[key]  # the same words, within one tick of the client's clock
+        self._said_at_stamp[key] += 1
+        return f"{said.id} {self._stamp}" + "+" * earlier
+
+    def _result(self, result: Result) -> None:
+        call, start = self._calls.pop(result.id, (None, self._line_start))
+        mark = self.bookmark
+        self._last, self.bookmark.ends_with_reply = None, False
+        if self._replay or self._line_end <= mark.work_done:
+            return
+        if self._line_start >= mark.offset:
+            for role, text in tool_calls.words_in(call, result):
+                self._hear(Said(role, text, midway=True))
+        if call and self._is_wanted() and capture.keeps_work(self._memory):
+            if not self._worklog:
+                self._work_id = f"{call.id} {self._stamp}" if self._at else f"at byte {start}"
+                mark.calls_from = start
+            if call.purpose is Purpose.TASK and not result.failed:
+                self._note_task(call, result)
+            self._worklog.add(replace(call, id=call.id or f"{start} {call.arguments}"), result)
+            mark.calls_from = min(start, start if mark.calls_from is None else mark.calls_from)
+            self._work_at, self._work_slot = self._at, len(self._said)
+
+    def _note_task(self, call: Call, result: Result) -> None:
+        """Claude Code spells out a to-do once, and names it by number from then on."""
+        tasks = self.bookmark.tasks
+        if "id" in (created := as_object(result.details.get("task"))):
+            tasks[str(created["id"])] = self._line_start
+        elif call.arguments.get("status") in ("completed", "deleted"):
+            tasks.pop(str(call.arguments.get("taskId")), None)
+        with self._log.opened() as (_, lines):
+            self._worklog.set_todos([_task_at(lines, offset) for offset in tasks.values()])
+
+    def _finish_work(self) -> None:
+        """Its rows come before what the agent said after its last step."""
+        rows = enumerate(self._worklog.rows(self.bookmark.branch))
+        self._said[self._work_slot : self._work_slot] = [
+            Turn(work.ROLE, text, self._work_at, id=f"{self._work_id} {part}", work=done) for part, (text, done) in rows
+        ]
+        self._worklog = self._new_worklog()
+        self.bookmark.work_done = max(self.bookmark.offset, self._line_start)
+
+    def _withdraw(self, withdrawal: Withdrawal) -> None:
+        mark = self.bookmark
+        anchors = [anchor for anchor, _ in mark.prompts]
+        if withdrawal.if_unanswered and (mark.answered or anchors[-1:] != [withdrawal.anchor]):
+            return
+        named = (index for index, anchor in enumerate(anchors) if anchor and anchor == withdrawal.anchor)
+        first = max(len(anchors) - withdrawal.turns, 0) if withdrawal.turns else max(named, default=len(anchors))
+        if first < len(anchors) and (since := mark.prompts[first][1]):
+            del mark.prompts[first:]
+            self._said = [turn for turn in self._said if (turn.at or 0) < since]
+            self._worklog, self._calls, self._last, mark.answered = self._new_worklog(), {}, None, True
+            if mark.session or self._given_session:
+                self.recorder.withdraw(since, self._at or clock.now())
+
+    def _is_wanted(self, count: bool = False) -> bool:
+        folder = self.bookmark.folder
+        if folder not in self._places:
+            self._places[folder] = capture.is_excluded_in(self.owner, folder)
+        self._batch.excluded += count and self._places[folder]
+        is_too_early = bool(self._at and self._at <= self._not_before)
+        return not (self._places[folder] or self.bookmark.skipping or is_too_early)
+
+    def _store(self, position: int, at_the_end: bool = False) -> Batch:
+        mark, batch, said = self.bookmark, self._batch, self._said
+        self._batch, self._said, self._work_slot = Batch(), [], 0
+        if said:
+            mark.session = mark.session or self._given_session or mark.named or self._log.path.name.partition(".")[0]
+            batch.turns = self.recorder.record(
+                said,
+                whole=not mark.caught_up,
+                holders=None if mark.caught_up else self._holders,
+                undated=self._log.path.stat().st_mtime_ns // 1_000_000,
+            ).turns
+        pending = [start for _, start in self._calls.values()] + [mark.calls_from] * bool(self._worklog)
+        mark.calls_from = min((start for start in pending if start is not None), default=None)
+        mark.caught_up |= at_the_end and bool(mark.session)
+        # A replay is told from new speech only by reading it from its start.
+        if not self._replay and (line := files.json_line(asdict(mark))) != files.json_line(self._stored):
+            files.put(self._bookmark_file, line)
+            self._stored = asdict(mark)
+        batch.position = position
+        return batch
+
+    def _new_worklog(self) -> Worklog:
+        return Worklog(partial(capture.cleaned, self._memory), lambda: self._checkouts)
+
+    @cached_property
+    def _checkouts(self) -> list[Path]:
+        project = self.owner.project
+        return [*project.checkouts, *map(Path, project.places)] if project else []
+
+
+class _Replay:
+    """Codex begins a fork with its parent's turns, under the time of the fork."""
+
+    def __init__(self, memory: Memory, parent: str, transcript: Path | None, forked_at: int) -> None:
+        self._memory, self._parent, self._is_orphan = memory, parent, transcript is None
+        self._last_at, self._count, self._in_one_go = forked_at, 0, True
+        self._left: list[int] = []  # what the parent said, last first
+        with suppress(Failure):
+            for each in _speech_in(transcript) if transcript else ():
+                self._left.append(self._words(each))
+            for _, turn in () if transcript else dialog_store.read(memory.workspace, path_of(parent), memory.zone):
+                self._left += [words(turn.role, turn.text)] if turn else []
+        self._left.reverse()
+
+    def repeats(self, said: Said, at: int) -> bool:
+        follows_at_once, spoken = at - self._last_at <= _BURST_MS, self._words(said)
+        if not follows_at_once and self._in_one_go and self._count > 1:
+            return False
+        if spoken not in (self._left if follows_at_once or self._count else self._left[-1:]):
+            return False
+        while self._left.pop() != spoken:
+            pass
+        self._last_at, self._count, self._in_one_go = at, self._count + 1, self._in_one_go and follows_at_once
+        return True
+
+    def inherited(self, said: Said, at: int) -> Turn | None:
+        """A replayed turn whose original is gone. All forks give it one id, and the time when the parent began."""
+        if not self._is_orphan or at - self._last_at > _BURST_MS:
             return None
-        stamp = row.get("timestamp")
-        at = clock.parse(stamp, self._memory.zone)
-        turn_id = f"{line.id} {stamp}" if line.id or at else f"at byte {mark.offset}"
-        turn = Turn(line.role, line.text, at, project=mark.project, id=turn_id)
-        if not mark.session:
-            name = self._given_session or mark.named or self._path.name.partition(".")[0]
-            mark.session = self._origin(turn, name) if line.id and at else name
-        return turn
+        self._last_at, self._count, began = at, self._count + 1, LONG_AGO
+        with suppress(ValueError):
+            parent_id = uuid.UUID(self._parent)
+            began = parent_id.int >> 80 if parent_id.version == 7 else LONG_AGO
+        return Turn(said.role, said.text, began, id=f"{self._parent} {self._count}")
 
-    def _origin(self, first: Turn, session: str) -> str:
-        """A fork repeats its parent's turns under a new name, so it goes on in the parent's dialog file."""
-        record = self._record_of(first.id, first.text, first.project)
-        with files.write_lock():
-            if not (known := files.read_object(record).get("session")):
-                files.replace(record, files.json_line({"session": session}), durable=False)
-        return str(known or session)
+    def _words(self, said: Said) -> int:
+        return words(said.role, capture.cleaned(self._memory, said.text) if self._is_orphan else said.text)
 
-    def _record_of(self, *keys: str | None) -> Path:
-        name = files.digest([str(self._memory.workspace), *keys], 24)
-        return home.private() / "transcripts" / name[:1] / f"{name[1:]}.json"
+
+def about(log: Log, lines: int = 200) -> Iterator[tuple[About, object]]:
+    """What a transcript's first lines say of it, each with its time."""
+    with suppress(Failure):
+        for row in islice(_rows(log), lines):
+            for happening in transcript_lines.parse(row)[1]:
+                if isinstance(happening, About):
+                    yield happening, row.get("timestamp", row.get("createdAt"))
+
+
+def beginning(memory: Memory, log: Log) -> tuple[str, int | None]:
+    """The folder in which a conversation began, or "", and when that was."""
+    folder, stamp = next(((each.folder, stamp) for each, stamp in about(log) if each.folder), ("", None))
+    return folder or transcript_files.folder_of(log.path), clock.parse(stamp, memory.zone)
+
+
+def _speech_in(path: Path) -> Iterator[Said]:
+    for row in _rows(Log(path)):
+        yield from (each for each in transcript_lines.parse(row)[1] if isinstance(each, Said))
+
+
+def _rows(log: Log) -> Iterator[files.Json]:
+    with log.opened() as (_, lines):
+        while (line := _next_line(lines))[1]:
+            with suppress(Invalid):
+                yield files.parse_object(line[0])
+
+
+def _task_at(lines: BinaryIO, offset: int) -> str:
+    lines.seek(offset)
+    result = as_object(as_object(lines.readline(MAX_LINE).decode(errors="replace")).get("toolUseResult"))
+    return str(as_object(result.get("task")).get("subject", ""))
 
 
 def _next_line(lines: BinaryIO) -> tuple[bytes, int, bool]:
@@ -158,20 +426,3 @@ def _next_line(lines: BinaryIO) -> tuple[bytes, int, bool]:
         raw, piece = b"", lines.readline(MAX_LINE)
         size += len(piece)
     return raw, size, piece.endswith(b"\n")
-
-
-@contextmanager
-def _unpacked(path: Path, raw: BinaryIO) -> Iterator[BinaryIO]:
-    if path.suffix != ".zst":
-        yield raw
-        return
-    if sys.version_info >= (3, 14):
-        from compression import zstd
-    else:
-        from backports import zstd
-
-    try:
-        with zstd.open(raw) as unpacked:
-            yield cast(BinaryIO, unpacked)
-    except (zstd.ZstdError, EOFError) as error:
-        raise Invalid(f"{path} is a damaged archive ({error}); the rest of it was skipped.") from None

@@ -1,4 +1,4 @@
-"""Text that a host, or we ourselves, put into a conversation. Nobody said it, so it is never captured."""
+"""What is never captured of a message: text that a host, or we ourselves, put into it, and what is marked private."""
 
 import re
 
@@ -10,7 +10,8 @@ _TAGS = (
     "dsh-memory|hook_context|hook_prompt|user-prompt-submit-hook|session-start-hook|system[-_]reminder"
     "|local-command-(?:stdout|stderr|caveat)|command-(?:name|message)|bash-(?:input|stdout|stderr)"
     "|task-notification|teammate-message|subagent_notification|ide_(?:opened_file|selection|diagnostics)"
-    "|environment_context|user_instructions|user_shell_command|turn_aborted"
+    "|environment_context|user_instructions|user_shell_command|turn_aborted|session_context|state_snapshot"
+    "|qwen:[a-z-]+|system_notification|skill-context|current_datetime|attached_files|additional_data"
 )
 # A tag that is only mentioned, and never closed, stays.
 _OPENING = re.compile(rf"<({_TAGS})(?:\s[^<>]{{0,500}})?>")
@@ -23,8 +24,13 @@ _WHOLE_MESSAGES = (
     "# AGENTS.md instructions for",
     "Stop hook feedback:",
     "[no response text]",
+    "System: Please continue.",
 )
 _COMMAND_ARGUMENTS = re.compile("</?command-args>")
+# Gemini CLI and Qwen Code expand @file in place. The file may itself hold the closing line.
+_FILES_BEGIN, _FILES_END = "--- Content from referenced files ---", "--- End of content ---"
+_EDITOR_CONTEXT, _REQUEST = "# Context from my IDE setup", "## My request for Codex:"
+_PRIVATE = re.compile(r"<\s{0,9}(/?)\s{0,9}private(?:\s[^<>]{0,200})?>", re.IGNORECASE)
 
 
 def wrap(text: str) -> str:
@@ -32,7 +38,26 @@ def wrap(text: str) -> str:
 
 
 def strip(text: str) -> str:
-    """What is left of a message for its speaker to have said."""
+    """What is left of a message for its speaker to have said, and for us to keep."""
+    before, _, attached = text.partition(_FILES_BEGIN)
+    text = before + (attached.rpartition(_FILES_END)[2] if _FILES_END in attached else "")
+    if text.lstrip().startswith((_EDITOR_CONTEXT, "# Files mentioned by the user")):
+        text = text.split(_REQUEST, 1)[-1]
+    said = without_private(_COMMAND_ARGUMENTS.sub("", _without_tags(text))).strip()
+    return "" if said.startswith(_WHOLE_MESSAGES) else said
+
+
+def without_private(text: str) -> str:
+    """A part that is never closed is private to the end."""
+    kept, position, depth = [], 0, 0
+    for tag in _PRIVATE.finditer(text):
+        if not depth:
+            kept.append(text[position : tag.start()])
+        depth, position = max(depth - 1, 0) if tag[1] else depth + 1, tag.end()
+    return "".join(kept) + ("" if depth else text[position:])
+
+
+def _without_tags(text: str) -> str:
     kept, position, unclosed = [], 0, set()
     for opening in _OPENING.finditer(text):
         if opening.start() < position or opening[1] in unclosed:
@@ -43,5 +68,4 @@ def strip(text: str) -> str:
         else:
             kept.append(text[position : opening.start()])
             position = end + len(closing)
-    said = _COMMAND_ARGUMENTS.sub("", "".join(kept) + text[position:]).strip()
-    return "" if said.startswith(_WHOLE_MESSAGES) else said
+    return "".join(kept) + text[position:]

@@ -1,108 +1,223 @@
 """One session's dialog file, and which turns it still lacks.
 
-A turn may arrive several times: from a hook's input, without an id, and then from a transcript, with one.
+A turn may arrive several times: from a hook's input, without an id, then from a transcript, with one, and again from
+each fork of that transcript.
 """
 
 import hashlib
+import os
 import re
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from datetime import tzinfo
+from itertools import islice
 from pathlib import Path
 
-from dsh_memory_mcp.base import clock, files
-from dsh_memory_mcp.base.errors import Invalid
-from dsh_memory_mcp.dialog import turns
+from dsh_memory_mcp.base import clock, files, projects
+from dsh_memory_mcp.base.errors import Invalid, StorageFailure
+from dsh_memory_mcp.dialog import turns, work
 from dsh_memory_mcp.dialog.turns import Turn
 
-_CLOCK_SLACK_MS = 2000
+FOLDER = "session/dialog"
+
+_END_BYTES = 16 << 10
+_RETRY_MS = 60_000
+_LAG_MS = 600_000  # the most by which a hook is later than its transcript
+_LEAD_MS = {"user": 30_000, "assistant": 2000}  # and earlier: a client logs a prompt once its hooks have run
+_ID = re.compile(rb'"id": ?"([0-9a-f]{16})"')  # an erased turn keeps it
 
 
-def path_of(session: str) -> str:
-    """As dsh-reme-lite names it, relative to the workspace."""
+def path_of(session: str, apart: str = "") -> str:
+    """As dsh-reme-lite names it, relative to the workspace. Sessions that share a name differ in `apart`."""
     safe = re.sub(r"^\.|[^A-Za-z0-9._-]", "_", session)[:80] or "session"  # a leading dot would hide the file
-    digest = hashlib.sha1(session.encode(errors="replace"), usedforsecurity=False).hexdigest()[:12]
-    return f"session/dialog/{safe}-{digest}.jsonl"
+    digest = hashlib.sha1((session + apart).encode(errors="replace"), usedforsecurity=False).hexdigest()[:12]
+    return f"{FOLDER}/{safe}-{digest}.jsonl"
+
+
+def mark_of(file: Path) -> str | None:
+    """The project in which a dialog file began."""
+    with files.reporting("read", file), suppress(FileNotFoundError), file.open("rb") as lines:
+        for raw in islice(lines, 10):
+            with suppress(Invalid):
+                row = files.parse_object(raw)
+                return projects.mark_in(row.get("project"), row.get("projectId"))
+    return None
+
+
+def words(role: str, text: str) -> int:
+    """Clients join a message's blocks in different ways, so spacing does not count."""
+    return hash((role, "".join(text.split())))
 
 
 class SessionFile:
-    """Holds hashes, never text, and reads each line once, so that a session may have any size."""
+    """Holds hashes, never text, and reads only the file's end where that is enough, so a session may have any size."""
 
-    def __init__(self, root: Path, session: str, zone: tzinfo) -> None:
-        self.path = path_of(session)
-        self._file = files.confine(root, root / self.path)
+    def __init__(self, root: Path, path: str, zone: tzinfo) -> None:
+        self.path = path
+        self._file = files.confine(root, root / path)
         self._zone = zone
-        self._last_offered: int | None = None
+        self._left: str | None = None  # the file's signature when we last saw it
+        self._first_at = 0
         self._reset()
 
-    def add(self, offered: list[Turn]) -> list[Turn]:
-        """Append the turns that the file lacks, and return them. Either all have ids or none has."""
+    def add(self, offered: list[Turn], undated: int, *, whole: bool = False) -> list[Turn]:
+        """Append the turns that the file lacks, and return them. Either all have ids or none has.
+
+        Turns without a time get `undated`. Unless the `whole` file is to be read, they are taken to follow its end.
+        """
         with files.write_lock():
-            self._catch_up()
-            new = self._unseen_ids(offered) if offered and offered[0].id else self._unseen_words(offered)
-            if new:
+            self._catch_up(offered, whole)
+            unseen = self._unseen_ids(offered) if offered[0].id else self._unseen_words(offered)
+            if new := [replace(turn, at=turn.at or undated) for turn in unseen]:
+                self._make_private()
                 files.append(self._file, b"".join(map(turns.line, new)))
+                self._left = self._signature
         return new
+
+    def lacking(self, offered: list[Turn]) -> list[Turn]:
+        """Those of a fork's turns that were not said in this session."""
+        self._catch_up(offered, whole=True)
+        return [turn for turn in offered if turn.id not in self._ids and not self._claim(turn, latest=_LAG_MS)]
+
+    def withdraw(self, since: int, until: int) -> list[Turn]:
+        """Empty the turns of a span of time, and return them. Their rows stay, so that line numbers hold."""
+        withdrawn: list[Turn] = []
+
+        def emptied(raw: bytes) -> bytes:
+            turn = self._parsed(raw)
+            if not (turn and since <= (turn.at or 0) < until):
+                return raw
+            withdrawn.append(turn)
+            return turns.line(replace(turn, text="", work=None))
+
+        with files.write_lock():
+            if self._file.exists():
+                files.edit(self._file, lambda data: b"".join(map(emptied, (data or b"").splitlines(keepends=True))))
+        return withdrawn
 
     def _unseen_ids(self, offered: list[Turn]) -> list[Turn]:
-        new = []
+        new: list[Turn] = []
         for turn in offered:
-            repeated, self._last_offered = _words(turn) == self._last_offered, _words(turn)
-            if hash(turn.id) not in self._ids and not repeated and not self._claim(turn):
+            if turn.id not in self._ids and not self._claim(turn, at_the_end=all(each.work for each in new)):
                 new.append(turn)
-            self._ids.add(hash(turn.id))
+            self._ids.add(turn.id)
         return new
 
-    def _claim(self, turn: Turn) -> bool:
-        """Whether a stored turn without an id is this one: it ends the file, or was stored after this was said."""
-        candidates = self._without_id.get(_words(turn), [])
+    def _claim(self, turn: Turn, at_the_end: bool = False, latest: int | None = None) -> bool:
+        """Whether a stored turn without an id is this one: it ends the file, or was stored when this was said."""
+        candidates = self._without_id.get(words(turn.role, turn.text), [])
         for index, (position, stored_at) in enumerate(candidates):
-            if position > self._last_with_id or stored_at >= (turn.at or 0) - _CLOCK_SLACK_MS:
+            delay = stored_at - (clock.now() if turn.at is None else turn.at)
+            in_time = delay >= -_LEAD_MS.get(turn.role, 0) and (latest is None or delay <= latest)
+            if in_time or (at_the_end and position > self._last_with_id):
                 del candidates[index]
                 return True
         return False
 
     def _unseen_words(self, offered: list[Turn]) -> list[Turn]:
-        """A lone "yes" may be said twice. A whole exchange that comes again is a retry."""
-        wanted, count = [_identity(turn) for turn in offered], len(offered)
-        if count > 1 and any(self._order[start : start + count] == wanted for start in range(len(self._order))):
-            return []
-        overlap = next((size for size in range(count, 0, -1) if self._order[-size:] == wanted[:size]), 0)
-        return offered[overlap:]
+        """Only what ends the file can be coming again, and a prompt only if it is retried at once."""
+        wanted = [words(turn.role, turn.text) for turn in offered]
+        overlap = next((size for size in range(len(wanted), 0, -1) if self._order[-size:] == wanted[:size]), 0)
+        is_late = (offered[0].at or clock.now()) - self._last_at > _RETRY_MS
+        return offered if overlap == len(wanted) and offered[0].role == "user" and is_late else offered[overlap:]
 
-    def _catch_up(self) -> None:
-        with files.reporting("read", self._file):
-            size = self._file.stat().st_size if self._file.exists() else 0
-            if size < self._read:  # erased meanwhile
-                self._reset()
-            if size > self._read:
-                with self._file.open("rb") as lines:
-                    lines.seek(self._read)
-                    for raw in lines:
-                        self._read += len(raw)
-                        with suppress(Invalid):  # the index reports bad lines
-                            if turn := turns.parse(raw, self._zone):
-                                self._note(turn)
+    def _catch_up(self, offered: list[Turn], whole: bool) -> None:
+        if self._left != self._signature:  # anyone may have erased or added turns
+            self._reset()
+            # Room for these turns, which a killed hook may have stored without moving its bookmark.
+            room = _END_BYTES + 2 * sum(len(turns.line(turn)) for turn in offered)
+            self._start = self._read = 0 if whole else max(self._size - room, 0)
+        self._read_on()
+        if self._start and (whole or any(turn.at is not None and turn.at < self._first_at for turn in offered)):
+            self._reset()
+            self._read_on()
+        self._left = self._signature
+
+    def _read_on(self) -> None:
+        with files.reporting("read", self._file), suppress(FileNotFoundError), self._file.open("rb") as lines:
+            lines.seek(self._read)
+            for raw in lines:
+                self._read += len(raw)
+                self._ids.update(match.decode() for match in _ID.findall(raw))
+                if turn := self._parsed(raw):
+                    self._note(turn)
+
+    def _parsed(self, raw: bytes) -> Turn | None:
+        with suppress(Invalid):  # the index reports bad lines
+            return turns.parse(raw, self._zone)
+        return None
 
     def _note(self, turn: Turn) -> None:
+        self._last_at = turn.at or clock.now()
+        self._first_at = self._first_at or self._last_at
+        if turn.role == work.ROLE:
+            return
+        said = words(turn.role, turn.text)
         if turn.id:
-            self._ids.add(hash(turn.id))
             self._last_with_id = len(self._order)
         else:
-            self._without_id.setdefault(_words(turn), []).append((len(self._order), turn.at or clock.now()))
-        self._order.append(_identity(turn))
+            self._without_id.setdefault(said, []).append((len(self._order), self._last_at))
+        self._order.append(said)
 
     def _reset(self) -> None:
-        self._read = 0
+        self._start = self._read = self._first_at = self._last_at = 0
         self._order: list[int] = []
-        self._ids: set[int] = set()
+        self._ids: set[str] = set()
         self._without_id: dict[int, list[tuple[int, int]]] = {}
         self._last_with_id = -1
 
+    def _make_private(self) -> None:
+        """Only the owner reads dialog. Git ignores it, until the owner empties the folder's .gitignore."""
+        folder, ignore = self._file.parent, self._file.with_name(".gitignore")
+        is_first_time = not ignore.exists()
+        if not self._file.exists():
+            files.put(self._file, b"")
+        with files.reporting("read", folder):
+            is_open = os.name != "nt" and (folder.stat().st_mode | self._file.stat().st_mode) & 0o077
+        if is_open:
+            for path in [folder, *files.matching(folder, "*.jsonl")]:
+                with suppress(StorageFailure):  # not every file system has modes
+                    files.restrict(path, 0o077)
+        if is_first_time:
+            files.replace(ignore, b"*\n")
 
-def _words(turn: Turn) -> int:
-    """Clients join a message's blocks in different ways, so spacing does not count."""
-    return hash((turn.role, "".join(turn.text.split())))
+    @property
+    def _size(self) -> int:
+        with files.reporting("read", self._file):
+            return self._file.stat().st_size if self._file.exists() else 0
+
+    @property
+    def _signature(self) -> str:
+        with files.reporting("read", self._file):
+            return files.signature(self._file.stat()) if self._file.exists() else ""
 
 
-def _identity(turn: Turn) -> int:
-    return hash((_words(turn), turn.project))
+class Holders:
+    """Which dialog file holds a turn. One last written before the turn was said cannot, so most are never opened."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._unread: list[tuple[int, str]] | None = None  # by the time of their last change
+        self._by_id: dict[str, str] = {}
+
+    def of(self, offered: list[Turn]) -> set[str]:
+        dated = [turn for turn in offered if turn.id and turn.at]
+        if not dated:
+            return set()
+        if self._unread is None:
+            self._unread = sorted(self._listing())
+        oldest = min(clock.now(), *(turn.at or 0 for turn in dated)) - _LAG_MS
+        while self._unread and self._unread[-1][0] >= oldest:
+            path = self._unread.pop()[1]
+            with suppress(OSError), (self._root / path).open("rb") as lines:
+                self._by_id.update((match.decode(), path) for raw in lines for match in _ID.findall(raw))
+        return {self._by_id[turn.id] for turn in dated if turn.id in self._by_id}
+
+    def note(self, path: str, stored: list[Turn]) -> None:
+        self._by_id.update((turn.id, path) for turn in stored)
+
+    def _listing(self) -> Iterator[tuple[int, str]]:
+        for file in files.matching(self._root / FOLDER, "*.jsonl"):
+            with suppress(OSError):
+                yield file.stat().st_mtime_ns // 1_000_000, f"{FOLDER}/{file.name}"

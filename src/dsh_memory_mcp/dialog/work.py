@@ -1,7 +1,7 @@
 """The work in a turn, cut down to what someone would ask about later: never a tool's whole output."""
 
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from dsh_memory_mcp.base.files import Json, printable
 
@@ -46,10 +46,18 @@ class Work:
         branch = stored.get("branch")
         return cls(
             files=_strings(stored.get("files")),
-            todos=_strings(stored["todos"]) if "todos" in stored else None,
+            todos=_strings(stored["todos"]) if stored.get("todos") is not None else None,
             errors=_strings(stored.get("errors")),
             branch=printable(branch) if isinstance(branch, str) else "",
         )
+
+    def within(self, text: str) -> "Work":
+        """Without what a row's text no longer holds."""
+
+        def kept(values: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(value for value in values if value in text)
+
+        return replace(self, files=kept(self.files), todos=self.todos and kept(self.todos), errors=kept(self.errors))
 
     @property
     def stored(self) -> Json:

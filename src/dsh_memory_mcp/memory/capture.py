@@ -1,19 +1,27 @@
 """Capture: what was said goes into its session's dialog file, and an excerpt into the day's page."""
 
+import secrets
+import time
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from dsh_memory_mcp.base import clock, files, git, home, masking, projects, settings
-from dsh_memory_mcp.base.errors import Failure, Invalid
+from dsh_memory_mcp.base import clock, files, git, home, masking, projects
+from dsh_memory_mcp.base.erased import Erasures
+from dsh_memory_mcp.base.errors import Failure, Invalid, StorageFailure
+from dsh_memory_mcp.base.projects import Project
 from dsh_memory_mcp.dialog import injected
-from dsh_memory_mcp.dialog.session import SessionFile, path_of
+from dsh_memory_mcp.dialog.session import Holders, SessionFile, mark_of, path_of
 from dsh_memory_mcp.dialog.turns import Turn
+from dsh_memory_mcp.dialog.work import Work
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.memory.session_state import SessionState
 from dsh_memory_mcp.notes import day_pages
 
-_CAPTURE_KEYS = ("capture", "captureExclude")
+_CAPTURE_KEYS = frozenset({"capture", "captureExclude"})
+_PATIENCE = 0.5  # seconds; a hook has three in all
 
 
 @dataclass(frozen=True)
@@ -24,33 +32,89 @@ class Captured:
 
 
 class Recorder:
-    """Records one session, in as many batches as it takes."""
+    """Records one session, in as many batches as it takes.
 
-    def __init__(self, memory: Memory, session: str) -> None:
+    A turn's `at` is None if it is being said now, and `erased.LONG_AGO` if no one knows when it was.
+    """
+
+    def __init__(self, memory: Memory, session: str, patience: float = _PATIENCE) -> None:
         self._memory = memory
         self._session = files.printable(session[:200])
-        self._file = SessionFile(memory.workspace, self._session, memory.zone)
+        self._patience = patience
+        self._files: dict[str, SessionFile] = {}
+        self._relatives: set[str] = set()
 
-    def record(self, said: list[Turn]) -> Captured:
+    def record(
+        self, said: list[Turn], *, whole: bool = False, holders: Holders | None = None, undated: int | None = None
+    ) -> Captured:
+        """`whole` says that the turns may lie anywhere in the file already, and `holders` that they may in another."""
         turns = [turn for turn in map(self._cleaned, said) if turn.text]
-        new = self._file.add(turns) if turns else []
-        if new:
-            self._add_excerpts(new)
-            self._memory.index.expire()
-        return Captured(self._session, self._file.path, new)
+        if holders:
+            turns = self._without_replays(turns, holders)
+        if turns:
+            with _write_lock_within(self._patience) as is_held:
+                if is_held:
+                    store_waiting(self._memory)
+                    turns = self._store(turns, whole, undated or clock.now())
+                else:
+                    self._put_aside(turns, undated or clock.now())
+        captured = Captured(self._session, dialog_path(self._memory, self._session), turns)
+        if holders:
+            holders.note(captured.path, turns)
+        return captured
+
+    def withdraw(self, since: int, until: int) -> None:
+        """The user has taken back what was said in this span of time."""
+        memory = self._memory
+        with files.write_lock():
+            store_waiting(memory)
+            withdrawn = self._file(dialog_path(memory, self._session)).withdraw(since, until)
+            for turn in withdrawn:
+                day_pages.remove(memory.workspace, clock.day(turn.at or 0, memory.zone), memory.mark, turn.text)
+        if withdrawn:
+            memory.index.expire()
 
     def _cleaned(self, turn: Turn) -> Turn:
-        text = self._memory.masked(injected.strip(files.printable(turn.text)))
-        # Not every client's ids are unique by themselves.
-        turn_id = turn.id and files.digest([turn.id, turn.role, text])
+        text = cleaned(self._memory, turn.text)
+        # Not every client's ids are unique by themselves. A work row's text depends on when its turn was read.
+        turn_id = turn.id and files.digest([turn.id, turn.role, "" if turn.work else text])
         if project := self._memory.project:
             turn = replace(turn, project=project.id, folder=str(project.root))
-        return replace(turn, text=text, id=turn_id, session=self._session, at=turn.at or clock.now())
+        return replace(_with_text(turn, text), id=turn_id, session=self._session)
+
+    def _without_replays(self, turns: list[Turn], holders: Holders) -> list[Turn]:
+        self._relatives |= holders.of(turns) - {dialog_path(self._memory, self._session)}
+        note_relatives(self._session, self._relatives)
+        for path in sorted(self._relatives):
+            turns = self._file(path).lacking(turns)
+        return turns
+
+    def _store(self, turns: list[Turn], whole: bool, undated: int) -> list[Turn]:
+        """Under the writers' lock, so that no erasure comes between the check and the write."""
+        erasures, marks = Erasures.load(), self._memory.marks
+        spared = [_with_text(turn, erasures.spared(turn.text, turn.role, turn.at, marks)) for turn in turns]
+        if not (kept := [turn for turn in spared if turn.text]):
+            return []
+        if new := self._file(dialog_path(self._memory, self._session)).add(kept, undated, whole=whole):
+            self._add_excerpts([turn for turn in new if not turn.work])
+            self._memory.index.expire()
+        return new
+
+    def _put_aside(self, turns: list[Turn], undated: int) -> None:
+        dated = [replace(turn, at=clock.now()) if turn.at is None else turn for turn in turns]
+        record = {"project": self._memory.mark, "undated": undated, "turns": list(map(asdict, dated))}
+        files.put(_waiting(self._memory) / f"{time.time_ns()}-{secrets.token_hex(4)}.json", files.json_line(record))
+        self._memory.notify("Another writer is at work. The turns are put aside, and stored once it is done.")
+
+    def _file(self, path: str) -> SessionFile:
+        if path not in self._files:
+            self._files[path] = SessionFile(self._memory.workspace, path, self._memory.zone)
+        return self._files[path]
 
     def _add_excerpts(self, turns: list[Turn]) -> None:
         """Of the user's words and the final replies: what an agent says between its steps is left out."""
         pages: dict[str, list[day_pages.Excerpt]] = defaultdict(list)
-        for turn, following in zip(turns, [*turns[1:], None], strict=True):
+        for turn, following in zip(turns, [*turns[1:], None], strict=False):
             if turn.role == "user" or following is None or following.role == "user":
                 moment = clock.local(turn.at or 0, self._memory.zone)
                 excerpt = day_pages.Excerpt(f"{moment:%H:%M}", turn.role, turn.text)
@@ -61,6 +125,13 @@ class Recorder:
             except Failure as error:
                 self._memory.notify(f"The turns are saved, but not their excerpts. {error}")
 
+    @classmethod
+    def store_record(cls, memory: Memory, record: files.Json) -> None:
+        """Store what `_put_aside` wrote."""
+        turns = [Turn(**row | {"work": Work.of(row["work"])}) for row in record["turns"]]
+        owner = memory.within(projects.marked(record["project"]) if record["project"] else None)
+        cls(owner, turns[0].session)._store(turns, bool(turns[0].id), record["undated"])
+
 
 def exchange(memory: Memory, user: str, assistant: str, session: str | None = None) -> Captured:
     """Record a prompt and its reply. Without a session, a client's day in a project counts as one."""
@@ -68,16 +139,68 @@ def exchange(memory: Memory, user: str, assistant: str, session: str | None = No
         raise Invalid("user and assistant are both blank; nothing was captured. Give what at least one of them said.")
     if reason := refusal(memory):
         raise Invalid(f"Nothing was captured, because {reason}.")
-    if session and masking.mask(session)[1]:  # it becomes a file's name
+    if session and (masking.mask(session)[1] or injected.without_private(session) != session):  # it names a file
         raise Invalid("session seems to hold a secret; nothing was captured. Name the session after its topic.")
     session = session or f"{files.digest([memory.client, memory.mark], 8)}-{clock.day(clock.now(), memory.zone)}"
-    said = [Turn("user", user), Turn("assistant", assistant)]
-    return Recorder(memory, session).record(said)
+    return Recorder(memory, session, patience=10).record([Turn("user", user), Turn("assistant", assistant)])
+
+
+def cleaned(memory: Memory, text: str) -> str:
+    """What may be stored of a message."""
+    return memory.masked(injected.strip(files.printable(text)))
+
+
+def store_waiting(memory: Memory) -> None:
+    """Store the turns that were put aside, oldest first. It costs one look at a folder when there are none."""
+    if files.matching(_waiting(memory), "*.json"):
+        with files.write_lock():
+            for path in files.matching(_waiting(memory), "*.json"):
+                try:
+                    with suppress(KeyError, TypeError, IndexError):  # damaged, so there is nothing to store
+                        Recorder.store_record(memory, files.read_object(path))
+                except Failure as error:
+                    memory.notify_once(f"Some turns still wait in {path}. {error}")
+                else:
+                    files.remove(path)
+
+
+def dialog_path(memory: Memory, session: str) -> str:
+    """Where a session of this project is stored. The first project to use a name has the file of that name."""
+    session = files.printable(session[:200])
+    plain, *apart = [path_of(session, mark) for mark in ["", memory.mark or "no project", *sorted(memory.marks)]]
+    if existing := next((path for path in apart if (memory.workspace / path).exists()), None):
+        return existing
+    if not (memory.workspace / plain).exists():
+        return plain
+    mark = mark_of(memory.workspace / plain)
+    # The plugin marked no turns, and named its files by DeepSeek Harness's own ids.
+    is_ours = mark in memory.marks if mark else not memory.project or session.startswith("session-")
+    return plain if is_ours else apart[0]
 
 
 def dialog_paths(memory: Memory, session: str) -> set[str]:
     """The dialog files that hold a client's conversation, with those of the conversations that it was forked from."""
-    return {path_of(session), *SessionState(session).read().get("dialogs", ())}
+    return {dialog_path(memory, session), *SessionState(session).read().get("dialogs", ())}
+
+
+def note_relatives(session: str, paths: Iterable[str]) -> None:
+    """These dialog files hold earlier turns of a conversation."""
+    if new := set(paths):
+        state = SessionState(session)
+        state.update(dialogs=sorted(new.union(state.read().get("dialogs", ()))))
+
+
+def where_it_began(memory: Memory, session: str, first_folder: Callable[[], str]) -> Project | None:
+    """A client's conversation belongs to that project, wherever its agent goes."""
+    state = SessionState(session)
+    known = state.read()
+    folder = known.get("folder") or first_folder()
+    there = projects.once_at(folder)  # it knows the checkout, which may be a worktree
+    mark = known["project"] if "project" in known else mark_of(memory.workspace / path_of(session))
+    project = there if mark is None or (there and mark in there.marks) else projects.marked(mark)
+    if folder:
+        state.update(project=project and project.id, folder=folder)
+    return project
 
 
 def refusal(memory: Memory, folder: str | None = None) -> str | None:
@@ -86,18 +209,21 @@ def refusal(memory: Memory, folder: str | None = None) -> str | None:
         return "capture is off; `lmemory config set capture on` turns it on"
     if doubt := doubt_about_settings(memory):
         return doubt
-    if is_excluded(memory, folder):
+    if is_excluded_in(memory, folder or ""):
         return "this folder is listed in the setting captureExclude"
     return None
 
 
 def doubt_about_settings(memory: Memory) -> str | None:
     """A setting that could not be read may be the one that forbids capture."""
-    for problem in memory.settings.problems:
-        whole_file = problem.path == str(settings.own_file()) and problem.reason.startswith("settings ignored")
-        if whole_file or any(f"{key} " in problem.reason for key in _CAPTURE_KEYS):
-            return f"the settings may forbid it and cannot be read ({problem}); mend them"
+    if memory.settings.unreadable & _CAPTURE_KEYS:
+        problems = "; ".join(map(str, memory.settings.problems))
+        return f"the settings may forbid it and cannot be read ({problems}); mend them"
     return None
+
+
+def keeps_work(memory: Memory) -> bool:
+    return memory.settings.capture_work and "captureWork" not in memory.settings.unreadable
 
 
 def is_excluded(memory: Memory, folder: str | None = None) -> bool:
@@ -109,3 +235,30 @@ def is_excluded(memory: Memory, folder: str | None = None) -> bool:
         return True
     listed = (projects.at(each) for each in excluded if git.is_repository(Path(each)))
     return any(project and project.id in memory.marks for project in listed)
+
+
+def is_excluded_in(memory: Memory, folder: str) -> bool:
+    """For a conversation whose agent is now in this folder, which may be another project's."""
+    if not memory.settings.capture_exclude:
+        return False
+    return is_excluded(memory, folder) or is_excluded(memory.within(projects.once_at(folder)))
+
+
+def _with_text(turn: Turn, text: str) -> Turn:
+    """What was masked or erased in the text must not live on beside it."""
+    return replace(turn, text=text, work=turn.work and turn.work.within(text))
+
+
+def _waiting(memory: Memory) -> Path:
+    return home.private() / "waiting" / files.digest(str(memory.workspace))
+
+
+@contextmanager
+def _write_lock_within(seconds: float) -> Iterator[bool]:
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(files.lock(files.make_private(home.private()) / "write.lock", seconds))
+        except StorageFailure:
+            yield False
+        else:
+            yield True

@@ -1,11 +1,12 @@
 """Writing excerpts into a day's page. Only our own lines between the markers ever change."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from dsh_memory_mcp.base import files, projects
-from dsh_memory_mcp.base.errors import Invalid
+from dsh_memory_mcp.base.errors import Invalid, StorageFailure
 from dsh_memory_mcp.base.projects import Project
 from dsh_memory_mcp.notes import excerpts
 from dsh_memory_mcp.notes.header import Header
@@ -13,6 +14,7 @@ from dsh_memory_mcp.notes.header import Header
 MAX_EXCERPTS = 100
 _MAX_SESSIONS = 20
 _DESCRIPTION = "auto-captured conversation notes"
+_OUTSIDE_PROJECTS = "no-project-00000000.md"
 
 
 @dataclass(frozen=True)
@@ -43,17 +45,53 @@ def day_of(path: str) -> str | None:
     return match[1] if match else None
 
 
+def excerpts_path(day: str, project: str | None) -> str:
+    """Capture's own page. No one else writes to it, so it can be as private as the dialog."""
+    return path_of(day, project) if project else f"daily/{day}/{_OUTSIDE_PROJECTS}"
+
+
 def add(root: Path, day: str, project: Project | None, session: str, new: list[Excerpt]) -> None:
-    path = path_of(day, project.id if project else None)
+    path = excerpts_path(day, project.id if project else None)
+    page = files.confine(root, root / path)
 
     def change(old: bytes | None) -> bytes:
         try:
             files.decode(old or b"")
         except Invalid as error:
             raise Invalid(f"{path} got no excerpts, because it is {error}.") from None
-        return _merged(_new_page(day, project) if old is None else old.decode(), session, new).encode()
+        return _merged(old.decode() if old else _new_page(day, project), session, new).encode()
 
-    files.edit(files.confine(root, root / path), change)
+    with files.write_lock():
+        _make_private(root, page, project)
+        files.edit(page, change)
+
+
+def remove(root: Path, day: str, project: str | None, text: str) -> None:
+    """Take one turn's excerpt out."""
+
+    def change(old: bytes | None) -> bytes:
+        page = (old or b"").decode(errors="surrogateescape")
+        return excerpts.without(page, {excerpts.gist(text)}).encode(errors="surrogateescape")
+
+    if (page := files.confine(root, root / excerpts_path(day, project))).exists():
+        files.edit(page, change)
+
+
+def _make_private(root: Path, page: Path, project: Project | None) -> None:
+    """Owner-only, and ignored by git by its exact name, unless the owner has emptied the .gitignore."""
+    ignore = files.confine(root, root / "daily" / ".gitignore")
+    listed, loose = files.read(ignore), [page]
+    if not page.exists():
+        files.put(page, b"")
+    if listed is None or (listed.strip() and f"/*/{page.name}".encode() not in listed):
+        # Earlier releases named a project's pages by its path, and left them open.
+        patterns = (excerpts_path("*", mark) for mark in (project.marks if project else [None]))
+        loose += [older for pattern in patterns for older in files.matching(root, pattern)]
+        lines = ["/.gitignore"] * (listed is None) + sorted({f"/*/{each.name}" for each in loose})
+        files.append(ignore, "".join(f"{line}\n" for line in lines).encode())
+    for each in loose:
+        with suppress(StorageFailure):  # not every file system has modes
+            files.restrict(each, 0o077)
 
 
 def _new_page(day: str, project: Project | None) -> str:
