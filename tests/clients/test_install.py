@@ -2,8 +2,12 @@
 
 import json
 import os
+import re
+import shlex
 import subprocess
+import sys
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -11,10 +15,11 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dsh_memory_mcp.clients import jsonc, known, launch
+from dsh_memory_mcp.clients import install, jsonc, known
+from dsh_memory_mcp.memory import Caller, Memory
 from tests.support import fact
 
-NAMES = ["claude-code", "claude-desktop", "codex", "cursor", "vscode", "gemini", "dsh"]
+NAMES = ["claude-code", "claude-desktop", "codex", "cursor", "vscode", "gemini", "dsh", "copilot", "qwen", "opencode"]
 THEIRS = {
     ".json": '// mine\n{\n\t"mcpServers": {\n\t\t"other": {"command": "x"} // keep\n\t},\n\t/* 主题 */ "n": 1.50,\n}\n',
     ".toml": '# mine\nmodel = "m"  # keep\n\n[mcp_servers.other]\ncommand = "x"\n\n[tui]\nn = 1.50\n',
@@ -28,7 +33,34 @@ def our_server(client):
         return yaml.load(text, yaml.BaseLoader)[-1]["insert"][0]["config"]
     if client.name == "codex":
         return tomllib.loads(text)["mcp_servers"]["dsh-memory"]
-    return jsonc.get(text, [client.servers_key, "dsh-memory"])
+    entry = jsonc.get(text, [client.servers_key, "dsh-memory"])
+    return {"command": entry["command"][0], "env": entry.get("environment")} if client.name == "opencode" else entry
+
+
+def our_hook(client):
+    """The words of the command that starts a session."""
+    text = client.hooks_file.read_text("utf-8")
+    if client.name == "opencode":
+        return json.loads(re.search(r"const HOOK = (.*);", text)[1])
+    entry = jsonc.get(text, ["hooks", client.events[0], 0])
+    return shlex.split(entry.get("hooks", [entry])[0]["command"])
+
+
+def program(name):
+    return str(known.program(name, os.environ))
+
+
+def connection(name):
+    return next(each for each in install.connections(Memory.open(Caller("test", "."))) if each.client == name)
+
+
+@pytest.fixture(autouse=True)
+def nothing_ambient(monkeypatch):
+    for variable in list(os.environ):
+        if variable.startswith(("HF_", "XDG_", "COPILOT_", "QWEN_", "LOCALAPPDATA")):
+            monkeypatch.delenv(variable)
+    folders = (folder for folder in os.get_exec_path() if not Path(folder, "dsh").exists())
+    monkeypatch.setenv("PATH", os.pathsep.join(folders))
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -74,9 +106,9 @@ def test_the_users_own_hooks_and_additions_survive_a_move_of_the_program(home):
     home.report("install", "claude-code")
 
     client = known.client("claude-code")
-    assert our_server(client) == entry | {"type": "stdio", "command": launch.server()}
+    assert our_server(client) == entry | {"type": "stdio", "alwaysLoad": True, "command": program("dsh-memory-mcp")}
     assert json.loads(settings.read_text())["hooks"]["Stop"] == [
-        {"hooks": [mine, stale | {"command": launch.hook(client)}]}
+        {"hooks": [mine, stale | {"command": shlex.join(our_hook(client))}]}
     ]
     home.report("install", "claude-code", "--remove")
     assert json.loads(settings.read_text()) == {"hooks": {"Stop": [{"hooks": [mine]}]}}
@@ -101,17 +133,170 @@ def test_the_installed_hook_runs_in_a_shell_on_the_same_store(home, monkeypatch)
     assert our_server(client)["env"] == {"DSH_HOME": str(elsewhere)}
 
 
+@pytest.mark.parametrize("name", [name for name in NAMES if name != "claude-desktop"])
+def test_a_mirror_and_a_cache_reach_the_server_and_the_hooks_and_outlast_the_shell(home, monkeypatch, name):
+    wanted = {"HF_ENDPOINT": "http://127.0.0.1:9/mirror", "HF_HUB_CACHE": str(home.path / "my models")}
+    with monkeypatch.context() as shell:
+        shell.setenv("HF_ENDPOINT", wanted["HF_ENDPOINT"])
+        shell.setenv("HF_HUB_CACHE", "~/my models")
+        shell.setenv("XDG_CACHE_HOME", str(home.path / "caches"))
+        shell.setenv("HF_TOKEN", "a-token-that-stays-in-the-shell")
+        home.report("install", name)
+    before = home.snapshot()
+    home.report("install", name)
+
+    client, wanted = known.client(name), wanted | {"HF_HOME": str(home.path / "caches" / "huggingface")}
+    options = our_hook(client)[3:]
+    assert our_server(client)["env"] == dict(zip(options[1::3], options[2::3], strict=True)) == wanted
+    assert home.snapshot() == before
+    assert not home.holding("a-token-that-stays-in-the-shell")
+
+
+def test_a_mirrors_password_is_on_no_command_line(home, monkeypatch):
+    monkeypatch.setenv("HF_ENDPOINT", "http://me:hunter2@127.0.0.1:9")
+    home.report("install", "codex")
+    assert home.holding("hunter2") == [known.client("codex").servers_file]
+
+
 @pytest.mark.parametrize(
-    ("name", "program", "command"),
+    ("name", "path", "fields"),
     [
-        ("cursor", r"C:\py\lmemory.exe", "C:/py/lmemory.exe hook"),
-        ("cursor", r"C:\it's $x\lmemory.exe", "& 'C:/it''s $x/lmemory.exe' hook"),
-        ("claude-code", r"C:\a b\lmemory.exe", "'C:/a b/lmemory.exe' hook"),
+        ("claude-code", r"C:\py\lmemory.exe", {"command": "C:/py/lmemory.exe hook"}),
+        ("cursor", r"C:\it's $x\lmemory.exe", {"command": "& 'C:/it''s $x/lmemory.exe' hook"}),
+        ("claude-code", r"C:\a b\lmemory.exe", {"command": "& 'C:/a b/lmemory.exe' hook", "shell": "powershell"}),
     ],
 )
-def test_a_windows_path_is_quoted_for_the_clients_shell(name, program, command):
-    assert launch.for_windows([program, "hook"], known.client(name)) == command
-    assert known.HOOK_COMMAND.search(command)
+def test_a_windows_path_is_quoted_for_the_clients_shell(name, path, fields):
+    assert known.shell_command([path, "hook"], known.client(name), "win32") == fields
+    assert known.HOOK_COMMAND.search(fields["command"])
+    assert known.program_in(fields["command"]) == path.replace("\\", "/")
+
+
+def test_the_store_build_of_claude_desktop_is_found(home):
+    folder = home.path / "AppData/Local/Packages/Claude_pzs8sxrjxfjjc/LocalCache/Roaming/Claude"
+    folder.mkdir(parents=True)
+
+    assert [each["client"] for each in home.report("install")["clients"]] == ["claude-desktop"]
+    assert "dsh-memory-mcp" in (folder / "claude_desktop_config.json").read_text()
+
+
+def test_entries_of_the_first_release_are_upgraded_in_place(home):
+    codex, server = known.client("codex"), json.dumps(program("dsh-memory-mcp"))
+    hook = {"hooks": [{"type": "command", "command": shlex.join([program("lmemory"), "hook", "codex"]), "timeout": 10}]}
+    table = f'[mcp_servers.dsh-memory]\ncommand = {server}\nargs = []\nenv.DSH_MEMORY_LANGUAGE = "zh"\n'
+    home.write(codex.servers_file, f'model = "m"\n\n{table}\n[tui]\nn = 1\n')
+    old = dict.fromkeys(["SessionStart", "UserPromptSubmit", "Stop", "PreCompact"], (hook,))
+    home.write(codex.hooks_file, json.dumps({"hooks": old}))
+    assert connection("codex").connected
+
+    home.report("install", "codex")
+
+    assert our_server(codex)["omit_tools_from"] == ["deferred"]
+    assert our_server(codex)["env"] == {"DSH_MEMORY_LANGUAGE": "zh"}
+    hooks = json.loads(codex.hooks_file.read_bytes())["hooks"]
+    assert hooks.pop("PostToolUse")[0]["hooks"] == hook["hooks"]
+    assert hooks == {event: [hook] for event in old}  # unchanged, so Codex still trusts them
+    home.report("install", "codex", "--remove")
+    assert codex.servers_file.read_text() == 'model = "m"\n\n[tui]\nn = 1\n'
+
+
+def test_what_the_user_chose_is_not_overruled(home):
+    codex = home.write(known.client("codex").servers_file, "mcp_optional_startup_grace_ms = 0\n")
+    entry = {"command": "dsh-memory-mcp", "alwaysLoad": False}
+    home.write(home.path / ".claude.json", json.dumps({"mcpServers": {"dsh-memory": entry}}))
+
+    home.report("install", "codex", "claude-code")
+
+    assert tomllib.loads(codex.read_text())["mcp_optional_startup_grace_ms"] == 0
+    assert our_server(known.client("claude-code"))["alwaysLoad"] is False
+
+
+def test_copilot_cli_and_vs_code_are_set_up_and_removed_apart(home):
+    assert "Copilot CLI" in home.cli("install", "vscode").stdout
+    assert [each["client"] for each in home.report("install")["clients"]] == ["vscode"]
+
+    home.report("install", "copilot")
+    home.report("install", "vscode", "--remove")
+
+    assert (connection("copilot").has_hooks, connection("vscode").has_hooks) == (True, False)
+
+
+def test_a_plugin_that_someone_else_wrote_is_neither_replaced_nor_removed(home):
+    plugin = home.write(known.client("opencode").hooks_file, "export const Mine = async () => ({});\n")
+
+    assert home.cli("install", "opencode").exit_code == 1
+    home.report("install", "opencode", "--remove")
+
+    assert plugin.read_text() == "export const Mine = async () => ({});\n"
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_entries_are_dead_once_the_program_has_moved_and_install_mends_them(home, monkeypatch, name):
+    client, old = known.client(name), home.path / "it's gone"
+    client.folder.mkdir(parents=True)
+    assert not connection(name).connected
+    with monkeypatch.context() as then:
+        then.setattr(known, "program", lambda name, environ: old / name)
+        home.report("install", name)
+
+    moved = connection(name)
+    dead = [(client.servers_file, old / "dsh-memory-mcp"), (client.hooks_file, old / "lmemory")]
+    assert [(each.file, Path(each.program)) for each in moved.dead] == [pair for pair in dead if pair[0]]
+    assert not moved.connected
+
+    home.report("install", name)
+    mended = connection(name)
+    assert (mended.connected, mended.has_hooks, mended.dead) == (True, bool(client.hooks_file), [])
+
+
+def test_a_connection_tells_when_the_hook_last_ran_and_what_cannot_be_read(home):
+    broken = home.write(known.client("codex").servers_file, "model = ")
+    assert (connection("codex").unreadable, connection("codex").last_hook) == ([broken], None)
+
+    os.utime(home.write(home.dsh / "cache" / "last-call" / "codex", ""), (0, 1_800_000_000))
+
+    assert connection("codex").last_hook == "2027-01-15T08:00:00.000Z"
+
+
+@pytest.fixture
+def history(home):
+    row = {"type": "user", "uuid": "u", "sessionId": "s", "timestamp": "2026-03-05T09:00:00Z", "cwd": str(home.project)}
+    message = {"role": "user", "content": "The kiln fires at dawn."}
+    home.write_rows(home.path / ".claude" / "projects" / "shop" / "s.jsonl", [row | {"message": message}])
+    return lambda: any(path.is_relative_to(home.notes) for path in home.holding(message["content"]))
+
+
+def test_without_a_terminal_nothing_is_asked_and_options_decide(home, history):
+    assert "?" not in home.cli("install", stdin="y\ny\n").stdout
+    assert home.cli("install", "--import", "--dry-run").exit_code == 2
+    assert not history()
+
+    report = home.report("install", "--import", "--index")
+
+    assert (report["imported"]["turns"], report["indexed"], history()) == (1, True, True)
+
+
+def test_nothing_to_import_is_no_failure_of_install(home):
+    assert home.report("install", "codex", "--import")["imported"]["turns"] == 0
+
+
+if sys.platform != "win32":
+
+    @pytest.mark.parametrize(("typed", "agreed"), [(b"\n\n", True), (b"n\nn\n", False)])
+    def test_a_terminal_is_offered_import_and_index(home, history, typed, agreed):
+        keyboard, terminal = os.openpty()
+        os.write(keyboard, typed)
+
+        shown = ""
+        with subprocess.Popen(["lmemory", "install"], stdin=terminal, stdout=terminal, stderr=terminal) as process:
+            os.close(terminal)
+            with suppress(OSError), os.fdopen(keyboard, encoding="utf-8") as screen:  # Linux ends it with an error
+                for line in screen:
+                    shown += line
+
+        assert process.returncode == 0
+        assert shown.index("Captured:") < shown.index("Import the conversations")
+        assert (history(), "The index is up to date" in shown) == (agreed, agreed)
 
 
 @pytest.mark.parametrize(
@@ -188,11 +373,35 @@ def test_a_harness_without_the_plugin_for_hooks_gets_the_server_only(home):
     home.write(client.servers_file, "# patches\n[]\n")
     (home.dsh / "profiles" / "node_modules" / "@deepseek-ai" / "dsh-mcp-client").mkdir(parents=True)
 
-    assert "memory_capture" in home.cli("install", "dsh").stdout
+    assert "dsh plugin --profile web add" in home.cli("install", "dsh").stdout
     assert len(yaml.safe_load(client.servers_file.read_text())[0]["insert"]) == 1
 
     home.report("install", "dsh", "--remove")
     assert client.servers_file.read_text() == "# patches\n[]\n"
+
+
+@pytest.mark.parametrize(
+    ("place", "declared", "by_name"),
+    [
+        ("npm/node_modules/@deepseek-ai/dsh", True, True),
+        ("npm", False, False),
+        (".dsh/profiles", False, True),
+        (".dsh/profiles/web", False, False),
+    ],
+)
+def test_the_harness_gets_its_plugin_for_hooks_wherever_that_lies(home, monkeypatch, place, declared, by_name):
+    bridge, harness = "@deepseek-ai/dsh-hooks-claude-code", home.path / "npm/node_modules/@deepseek-ai/dsh"
+    home.write(harness / "package.json", json.dumps({"dependencies": {bridge: "*"} if declared else {}}))
+    (harness / "node_modules/@deepseek-ai/dsh-mcp-client").mkdir(parents=True)
+    home.write(home.path / "npm" / ("dsh.cmd" if os.name == "nt" else "dsh"), "").chmod(0o700)
+    (harness.parent / "dsh-mcp-client").mkdir()
+    monkeypatch.setenv("PATH", str(home.path / "npm"), prepend=os.pathsep)
+    copy = home.write(home.path / place / "node_modules" / bridge / "lib/index.js", "")
+
+    home.report("install", "dsh")
+
+    plugins = yaml.safe_load(known.client("dsh").servers_file.read_text())[0]["insert"]
+    assert plugins[1]["name"] == (bridge if by_name else copy.as_uri())
 
 
 VALUES = st.recursive(
@@ -225,7 +434,7 @@ def test_a_json_edit_changes_only_its_own_value(document, value, indent):
     ],
 )
 def test_no_client_gets_a_path_that_vanishes_with_a_cache(home, monkeypatch, environment, lasts):
-    monkeypatch.setattr(launch, "_program", lambda name: home.path / environment / "bin" / name)
+    monkeypatch.setattr(known, "program", lambda name, environ: home.path / environment / "bin" / name)
     before = home.snapshot()
 
     result = home.cli("install", "codex", "--agents-md")

@@ -1,20 +1,25 @@
 """Commands that connect clients, and bring in what they already know."""
 
-from dataclasses import asdict
+import sys
+from dataclasses import asdict, replace
 from pathlib import Path
 from textwrap import indent
 
 import click
 
-from dsh_memory_mcp.cli.console import Report, counted, progress_bars, reports
+from dsh_memory_mcp.base.errors import Failure, NotFound
+from dsh_memory_mcp.cli.console import Report, counted, progress_bars, reports, show
 from dsh_memory_mcp.clients import edits, importing, install
-from dsh_memory_mcp.memory import Memory
+from dsh_memory_mcp.memory import Memory, indexing
 
 _ABOUT_CAPTURE = """\
-Dialog is saved on this machine, in {workspace}, without tool output and with secrets masked.
+Dialog is saved on this machine, in {workspace}, with secrets masked.
+So are the agent's commands, their outcome and the files it changed, but never whole tool output.
   Turn that off:      lmemory config set capture off
   For some projects:  lmemory config set captureExclude DIR,DIR
   Add past dialog:    lmemory import"""
+_OFFER_IMPORT = "Import the conversations and memories that your clients already have?"
+_OFFER_INDEX = "Index now, and fetch the model for search by meaning if it is missing?"
 
 
 @click.command("install")
@@ -22,13 +27,64 @@ Dialog is saved on this machine, in {workspace}, without tool output and with se
 @click.option("--dry-run", is_flag=True, help="Show the changes, and make none.")
 @click.option("--remove", is_flag=True, help="Take our entries out again. Memory stays.")
 @click.option("--agents-md", is_flag=True, help="Also put the layering rule into the project's AGENTS.md.")
+@click.option("--import/--no-import", "and_import", default=None, help="Then run `import`. A terminal is asked.")
+@click.option("--index/--no-index", "and_index", default=None, help="Then run `index`. A terminal is asked.")
 @reports
-def install_clients(memory: Memory, clients: tuple[str, ...], dry_run: bool, remove: bool, agents_md: bool) -> Report:
+def install_clients(
+    memory: Memory,
+    clients: tuple[str, ...],
+    dry_run: bool,
+    remove: bool,
+    agents_md: bool,
+    and_import: bool | None,
+    and_index: bool | None,
+) -> Report:
     """Connect clients: the server, and hooks where they have them.
 
-    CLIENT is claude-code, claude-desktop, codex, cursor, vscode, gemini or dsh. Without one, all that are found.
+    CLIENT is claude-code, claude-desktop, codex, cursor, vscode, gemini, dsh, copilot, qwen or opencode. Without one,
+    all that are found.
     """
-    chosen = install.chosen(list(clients), remove=remove)
+    if (dry_run or remove) and (and_import or and_index):
+        raise click.UsageError("--import and --index go with neither --dry-run nor --remove; nothing changed.")
+    connected = _connect(memory, clients, dry_run=dry_run, remove=remove, agents_md=agents_md)
+    if dry_run or remove:
+        return connected
+    data, parts, failed = connected.data, [connected.text], connected.failed
+    if None in (and_import, and_index) and _can_ask():
+        show(parts.pop() + "\n")
+        and_import = click.confirm(_OFFER_IMPORT, default=memory.settings.capture) if and_import is None else and_import
+        and_index = click.confirm(_OFFER_INDEX, default=True) if and_index is None else and_index
+    if and_import:
+        imported = _import_what_there_is(memory)
+        data, failed = data | {"imported": imported.data}, failed or imported.failed
+        parts.append(imported.text)
+    if and_index:
+        with progress_bars() as progress:
+            indexing.finish(memory, progress)
+        data |= {"indexed": True}
+        parts.append("The index is up to date.")
+    return Report(data, "\n\n".join(parts), failed=failed)
+
+
+@click.command("import")
+@click.argument("path", type=click.Path(path_type=Path), required=False)
+@click.option("--again", is_flag=True, help="Read transcripts from their start. Erased dialog comes back.")
+@reports
+def import_history(memory: Memory, path: Path | None, again: bool) -> Report:
+    """Import past transcripts of Claude Code and Codex, or a memory.jsonl.
+
+    PATH is a file or a folder. Without it, the two clients' own folders are read.
+    """
+    report = _import(memory, path and path.expanduser(), again=again)
+    if report.data["turns"] or report.data["notes"]:
+        return replace(
+            report, text=f"{report.text}\nRun `lmemory index` now, or the next search has to index them first."
+        )
+    return report
+
+
+def _connect(memory: Memory, names: tuple[str, ...], *, dry_run: bool, remove: bool, agents_md: bool) -> Report:
+    chosen = install.chosen(memory, list(names), remove=remove)
     rule = [install.layering_rule(memory, remove=remove, dry_run=dry_run)] if agents_md else []
     results = [install.configure(memory, client, remove=remove, dry_run=dry_run) for client in chosen]
     parts = [_described(each, remove, dry_run) for each in results] + [_change(each) for each in rule]
@@ -42,24 +98,28 @@ def install_clients(memory: Memory, clients: tuple[str, ...], dry_run: bool, rem
     return Report(data, "\n\n".join(parts), failed=any(change.problem for change in changes))
 
 
-@click.command("import")
-@click.argument("path", type=click.Path(path_type=Path), required=False)
-@click.option("--again", is_flag=True, help="Read transcripts from their start. Erased dialog comes back.")
-@reports
-def import_history(memory: Memory, path: Path | None, again: bool) -> Report:
-    """Import past transcripts of Claude Code and Codex, or a memory.jsonl.
+def _can_ask() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty() and not click.get_current_context().params["as_json"]
 
-    PATH is a file or a folder. Without it, the two clients' own folders are read.
-    """
+
+def _import(memory: Memory, path: Path | None, *, again: bool = False) -> Report:
     with progress_bars() as progress:
-        done = importing.run(memory, path and path.expanduser(), progress, again=again)
+        done = importing.run(memory, path, progress, again=again)
     turns = f"{counted(done.turns, 'new turn')} in {counted(done.sessions, 'session')}"
     lines = [f"Read {counted(done.files, 'file')}: {turns}, and {counted(done.notes, 'note')}."]
     if done.excluded:
         lines.append(f"{done.excluded} turns were left out, because captureExclude lists their folder.")
-    if done.turns or done.notes:
-        lines.append("Run `lmemory index` now, or the next search has to index them first.")
     return Report(asdict(done), "\n".join(lines), failed=bool(done.failed))
+
+
+def _import_what_there_is(memory: Memory) -> Report:
+    """The clients are connected by now, and the user must hear of that whatever happens here."""
+    try:
+        return _import(memory, None)
+    except NotFound:
+        return Report(asdict(importing.Imported()), "There is nothing to import yet.")
+    except Failure as error:
+        return Report({"problem": str(error)}, str(error), failed=True)
 
 
 def _described(result: install.Installed, remove: bool, dry_run: bool) -> str:
@@ -68,6 +128,8 @@ def _described(result: install.Installed, remove: bool, dry_run: bool) -> str:
         lines.append(f"Captured: {result.captures}.")
     if not remove and not dry_run and any(change.outcome == "changed" for change in result.changes):
         lines.append(result.advice)
+    if result.lacking:
+        lines.append(result.lacking)
     return f"{result.title}\n" + indent("\n".join(lines), "  ")
 
 

@@ -1,25 +1,33 @@
-"""Put the server and the hooks into clients' config files, or take them out."""
+"""Put the server and the hooks into clients' config files, take them out, or see whether they are there."""
 
 import codecs
 import difflib
 import os
+import re
 import secrets
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial, reduce
 from pathlib import Path
 
 from dsh_memory_mcp.base import clock, files, home
 from dsh_memory_mcp.base.errors import Failure, Invalid, NotFound
-from dsh_memory_mcp.clients import edits, known, launch
-from dsh_memory_mcp.clients.edits import Edit
-from dsh_memory_mcp.clients.known import Client
+from dsh_memory_mcp.clients import edits, known
+from dsh_memory_mcp.clients.known import Client, Environ
 from dsh_memory_mcp.memory import Memory, capture
 
-_SERVER_EDITS = {
-    ".json": (edits.add_json_server, edits.remove_json_server),
-    ".toml": (edits.add_toml_server, edits.remove_toml_server),
-    ".yml": (edits.add_dsh_plugins, edits.remove_dsh_plugins),
-}
+Edit = Callable[[str], str]
+
+# Where uvx and `pipx run` keep their environments, wherever the cache itself lies.
+_THROWAWAY = re.compile(r"(?i)/(?:archive|environments)-v\d+/|/(?:\.?cache|pipx)/[0-9a-f]{15}/")
+_BRIDGE = "@deepseek-ai/dsh-hooks-claude-code"
+_WITHOUT_BRIDGE = (
+    "This release of it runs no hooks, so rules and reminders will not arrive unasked. Update it, or run\n"
+    f"  dsh plugin --profile web add {_BRIDGE} @deepseek-ai/dsh-hook-protocol\n"
+    "and then install again."
+)
 
 
 @dataclass(frozen=True)
@@ -39,46 +47,149 @@ class Installed:
     changes: list[Change]
     captures: str
     advice: str
+    lacking: str  # what the client still needs, and how to get it
 
 
-def chosen(names: list[str], *, remove: bool = False) -> list[Client]:
+@dataclass(frozen=True)
+class DeadEntry:
+    """It starts a program that is no longer there. `lmemory install` mends it."""
+
+    file: Path
+    program: str
+
+
+@dataclass(frozen=True)
+class Connection:
+    client: str
+    title: str
+    connected: bool  # it has our server, and no dead entry
+    has_hooks: bool
+    dead: list[DeadEntry]
+    unreadable: list[Path]  # config files
+    last_hook: str | None  # when its hook last ran
+
+
+def chosen(memory: Memory, names: list[str], *, remove: bool = False) -> list[Client]:
     """The named clients, else those that have been used on this machine. Refuses before any file changes."""
-    if not remove:
-        launch.require_lasting()
-    if names:
-        return [known.client(name) for name in names]
-    if found := [each for each in known.everyone() if each.folder.is_dir() or each.servers_file.exists()]:
+    environ = memory.settings.environ
+    if not remove and _THROWAWAY.search((program := known.program("dsh-memory-mcp", environ)).as_posix()):
+        raise Invalid(
+            f"{program} lies in the cache of uvx or `pipx run`, and vanishes when that is pruned; nothing changed. "
+            "Install the package with `uv tool install` or `pipx install`, then run `lmemory install` from there."
+        )
+    if found := [known.client(name, environ) for name in names] or _in_use(environ):
         return found
-    choices = ", ".join(each.name for each in known.everyone())
+    choices = ", ".join(each.name for each in known.everyone(environ))
     raise NotFound(f"No client was found in your home folder; nothing changed. Name one of: {choices}.")
 
 
 def configure(memory: Memory, client: Client, *, remove: bool = False, dry_run: bool = False) -> Installed:
-    plan: dict[Path, list[Edit]] = {
-        client.servers_file: [partial(_SERVER_EDITS[client.servers_file.suffix][remove], client)]
-    }
+    environ = memory.settings.environ
+    servers, hooks = _entries(client, environ)
+    lacks_bridge = isinstance(servers, edits.HarnessPlugins) and not servers.bridge
+    places: list[tuple[Path, edits.Entries]] = [(client.servers_file, servers)]
+    if client.hooks_file and (remove or not lacks_bridge):
+        places.append((client.hooks_file, hooks))
+    earlier = {}
+    with suppress(Failure):  # the edit will tell what is wrong with the file
+        earlier = servers.variables(_text(client.servers_file))
+    plan: dict[Path, list[Edit]] = {}
+    for file, entries in places:
+        edit = entries.remove if remove else partial(entries.add, launch=known.launch(client, environ, earlier))
+        plan.setdefault(file, []).append(edit)
     captures = client.captures
-    if client.name == "dsh" and not remove and not edits.dsh_has_hooks(client):
-        captures = "only what the agent passes to memory_capture; for hooks, update it and install again"
-    elif client.hooks_file:
-        plan.setdefault(client.hooks_file, []).append(
-            partial(edits.remove_hooks if remove else edits.add_hooks, client)
-        )
     if not memory.settings.capture or capture.doubt_about_settings(memory):
         captures = f"nothing, because {capture.refusal(memory)}"
-    changes = [_apply(file, steps, dry_run) for file, steps in plan.items()]
-    return Installed(client.name, client.title, changes, captures, client.advice)
+    return Installed(
+        client=client.name,
+        title=client.title,
+        changes=[_apply(file, steps, dry_run) for file, steps in plan.items()],
+        captures=captures,
+        advice=client.advice,
+        lacking=_WITHOUT_BRIDGE if lacks_bridge and not remove else "",
+    )
+
+
+def connections(memory: Memory) -> list[Connection]:
+    """One for each client that has been used on this machine."""
+    return [_connection(client, memory.settings.environ) for client in _in_use(memory.settings.environ)]
 
 
 def layering_rule(memory: Memory, *, remove: bool = False, dry_run: bool = False) -> Change:
-    project = memory.require_project().folder
-    edit = edits.remove_layering_rule if remove else edits.add_layering_rule
+    project, block = memory.require_project().folder, edits.MARKDOWN_BLOCK
+    edit = block.remove if remove else partial(block.put, content=edits.LAYERING_RULE)
     return _apply(files.confine(project, project / "AGENTS.md"), [edit], dry_run)
 
 
 def lacks_layering_rule(memory: Memory) -> bool:
     text = (memory.project and files.read(memory.project.folder / "AGENTS.md")) or b""
     return known.SERVER_NAME.encode() not in text
+
+
+def _in_use(environ: Environ) -> list[Client]:
+    return [each for each in known.everyone(environ) if each.folder.is_dir() or each.servers_file.exists()]
+
+
+def _entries(client: Client, environ: Environ) -> tuple[edits.Servers, edits.Entries]:
+    """For the client's file of servers, and for its file of hooks."""
+    hooks = edits.OpenCodePlugin() if client.name == "opencode" else edits.Hooks(client)
+    if client.name == "dsh":
+        return edits.HarnessPlugins(client, _harness_bridge(client.folder, environ)), hooks
+    return edits.CodexServers(client) if client.name == "codex" else edits.Servers(client), hooks
+
+
+def _harness_bridge(profiles: Path, environ: Environ) -> str | None:
+    """How a patch names the plugin that runs hooks. Early releases lack it, and do not start if it cannot be found."""
+    program = shutil.which("dsh", path=environ.get("PATH"))
+    folders = [profiles, *(Path(program).resolve().parents if program else ())]
+    folders += [folder / "node_modules/@deepseek-ai/dsh" for folder in folders]
+    installed = [folder for folder in folders if (folder / "node_modules/@deepseek-ai/dsh-mcp-client").exists()]
+    # Its name finds it from every profile only if it is one of the harness's own dependencies.
+    shipped = any(
+        _BRIDGE.encode() in (files.read(each / "package.json") or b"") for each in folders if each.name == "dsh"
+    )
+    if shipped or not installed or (profiles / "node_modules" / _BRIDGE).exists():
+        return _BRIDGE
+    copies = (
+        folder / "node_modules" / _BRIDGE / "lib/index.js" for folder in [*files.matching(profiles, "*"), *installed]
+    )
+    return next((copy.as_uri() for copy in copies if copy.exists()), None)
+
+
+def _connection(client: Client, environ: Environ) -> Connection:
+    unreadable = set[Path]()
+
+    def programs(file: Path | None, entries: edits.Entries) -> list[tuple[Path, str]]:
+        if file:
+            try:
+                return [(file, program) for program in entries.programs(_text(file))]
+            except Failure:
+                unreadable.add(file)
+        return []
+
+    servers, hooks = map(programs, (client.servers_file, client.hooks_file), _entries(client, environ))
+    # A bare name is looked up on the client's PATH, which we cannot know.
+    dead = [
+        DeadEntry(file, program)
+        for file, program in dict.fromkeys(servers + hooks)
+        if Path(program).is_absolute() and not shutil.which(program)
+    ]
+    last_hook = None
+    with suppress(OSError):
+        last_hook = clock.stamp((home.cache() / "last-call" / client.name).stat().st_mtime_ns // 1_000_000)
+    return Connection(
+        client=client.name,
+        title=client.title,
+        connected=bool(servers) and not dead,
+        has_hooks=bool(hooks),
+        dead=dead,
+        unreadable=sorted(unreadable),
+        last_hook=last_hook,
+    )
+
+
+def _text(file: Path) -> str:
+    return files.decode(files.read(file) or b"")
 
 
 def _apply(file: Path, steps: list[Edit], dry_run: bool) -> Change:
@@ -100,6 +211,8 @@ def _apply(file: Path, steps: list[Edit], dry_run: bool) -> Change:
             return Change(file, "would change", diff=_diff(old or b"", new))
         backup = None if old is None else _back_up(file, old)
         files.edit(target, change)
+        if not new and file.suffix == ".js":  # an empty plugin would still be loaded
+            files.remove(file)
     except NotFound:
         raise
     except Failure as error:
