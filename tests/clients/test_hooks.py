@@ -3,10 +3,12 @@
 import json
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from dsh_memory_mcp.base import files
+from dsh_memory_mcp.memory import reminders
 from tests.clients.sessions import PATIENT, ClaudeCode, hook, said
 from tests.support import fact
 
@@ -173,3 +175,75 @@ def test_a_hook_loads_no_sdk_and_no_model_and_speaks_utf8_under_any_code_page(ho
     imported = {line.rpartition("|")[2].strip().split(".")[0] for line in result.stderr.decode().splitlines()}
     assert "dsh_memory_mcp" in imported
     assert not imported & {"mcp", "pydantic", "httpx", "numpy", "ctranslate2", "huggingface_hub"}
+
+
+def test_copilot_cli_is_told_in_its_own_form_and_captured_from_its_log(home):
+    home.write_facts(fact("Ship on Tuesdays.", type="rules"))
+    log = home.write(home.path / ".copilot/session-state/s/events.jsonl", "")
+    prompt = {"hook_event_name": "UserPromptSubmit", "session_id": "s", "prompt": "Rename the cart."}
+
+    answer = json.loads(home.cli("hook", "vscode", *PATIENT, stdin=json.dumps(prompt)).stdout)
+    rows = [("user.message", "Rename the cart."), ("assistant.message", "Renamed.")]
+    home.write_rows(log, [{"type": kind, "id": kind, "data": {"content": text}} for kind, text in rows])
+    hook(home, "vscode", hook_event_name="Stop", session_id="s", transcript_path=str(log))
+
+    assert list(answer) == ["additionalContext"]
+    assert "Tuesdays" in answer["additionalContext"]
+    assert said(home) == ["Rename the cart.", "Renamed."]
+    assert [path.name for path in (home.dsh / "cache" / "last-call").iterdir()] == ["copilot"]
+
+
+@pytest.mark.parametrize(
+    ("client", "prompt"),
+    [
+        ("claude-code", f"<task-notification>{ABOUT_WEBHOOKS}</task-notification>"),
+        ("claude-code", f"<private>{ABOUT_WEBHOOKS}"),
+        ("dsh", f"<dsh-memory>{ABOUT_WEBHOOKS}</dsh-memory>"),
+        ("qwen", ABOUT_WEBHOOKS),  # a tool's result, since there is no submitted_prompt
+    ],
+)
+def test_a_prompt_that_no_person_sent_brings_nothing(home, client, prompt):
+    home.write_facts(fact(WEBHOOKS))
+    common = {"hook_event_name": "UserPromptSubmit", "session_id": "s"}
+
+    assert hook(home, client, prompt=prompt, **common) == ""
+    assert said(home) == []
+    assert WEBHOOKS in hook(home, client, prompt=ABOUT_WEBHOOKS, submitted_prompt=ABOUT_WEBHOOKS, **common)
+
+
+@pytest.fixture
+def echoing(monkeypatch):
+    """Reminders that say what they were asked about."""
+    monkeypatch.setattr(reminders, "at_file", lambda _memory, _session, path: f"file {Path(path).name}")
+    monkeypatch.setattr(reminders, "at_failure", lambda _memory, _session, command, output: f"{command}: {output}")
+
+
+MAKE, NO_CC = {"command": "make"}, "error: no cc"
+
+
+@pytest.mark.parametrize(
+    ("client", "event", "tool", "arguments", "result", "told"),
+    [
+        ("claude-code", "PreToolUse", "Edit", {"file_path": "a.py"}, {}, "file a.py"),
+        ("claude-code", "PostToolUseFailure", "Bash", MAKE, {"error": NO_CC}, f"make: {NO_CC}"),
+        ("claude-code", "PostToolUseFailure", "Bash", MAKE, {"error": NO_CC, "is_interrupt": True}, ""),
+        ("claude-code", "PostToolUse", "Bash", MAKE, {"tool_response": {"stdout": NO_CC}}, ""),
+        ("claude-code", "PreToolUse", "mcp__dsh-memory__memory_read", {"path": "a.md"}, {}, ""),
+        ("codex", "PreToolUse", "apply_patch", {"command": "*** Update File: a.py"}, {}, "file a.py"),
+        ("codex", "PostToolUse", "Bash", MAKE, {"tool_response": NO_CC}, f"make: {NO_CC}"),
+        ("codex", "PostToolUse", "Bash", {"command": "cat log"}, {"tool_response": NO_CC}, ""),
+        ("gemini", "BeforeTool", "read_file", {"file_path": "a.py"}, {}, ""),
+        ("gemini", "AfterTool", "read_file", {"file_path": "a.py"}, {}, "file a.py"),
+        ("gemini", "AfterTool", "run_shell_command", MAKE, {"tool_response": {"llmContent": "Exit Code: 2"}}, "make: "),
+        ("dsh", "PostToolUse", "bash", MAKE, {"tool_response": f"{NO_CC}\n[exit code: 2]"}, f"make: {NO_CC}"),
+    ],
+)
+@pytest.mark.usefixtures("echoing")
+def test_a_tool_call_brings_a_reminder_and_never_a_decision(home, client, event, tool, arguments, result, told):
+    payload = {"hook_event_name": event, "session_id": "s", "tool_name": tool, "tool_input": arguments} | result
+
+    printed = home.cli("hook", client, *PATIENT, stdin=json.dumps(payload)).stdout
+
+    assert bool(printed) == bool(told)
+    assert told in printed
+    assert "decision" not in printed.lower()

@@ -1,12 +1,17 @@
 """`lmemory import`."""
 
+import json
 import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
 
 from dsh_memory_mcp.clients import transcripts
 from dsh_memory_mcp.clients.transcript_files import Log
 from dsh_memory_mcp.clients.transcripts import Transcript
 from dsh_memory_mcp.memory import Caller, Memory
-from tests.clients.sessions import ClaudeCode, Codex, dialog, said, zstd
+from tests.clients.sessions import ClaudeCode, Codex, Gemini, dialog, hook, said, zstd
 
 GRAPH = [
     {"type": "entity", "name": "Cart Service", "entityType": "service", "observations": ["Runs on port 8412"]},
@@ -128,3 +133,183 @@ def test_a_second_import_of_the_graph_adds_only_what_is_new(home, agent):
 
     text = note.read_text("utf-8")
     assert [text.count(part) for part in ("8412", "Added by hand.", "two replicas")] == [1, 1, 1]
+
+
+WORK = "$ make (failed)\n  error: no cc"
+STAMP = {"timestamp": "2026-03-05T09:00:00Z"}
+
+
+def copilot(home):
+    events = [
+        ("session.start", {"sessionId": "s", "context": {"cwd": str(home.project)}}),
+        ("user.message", {"content": "构建它。", "transformedContent": "unsaid"}),
+        ("user.message", {"content": "unsaid", "source": "skill"}),
+        ("assistant.message", {"content": "unsaid", "parentToolCallId": "0"}),
+        ("tool.execution_start", {"toolCallId": "1", "toolName": "bash", "arguments": {"command": "make"}}),
+        (
+            "tool.execution_complete",
+            {"toolCallId": "1", "result": {"content": "error: no cc\n<exited with exit code 2>"}},
+        ),
+        ("assistant.message", {"content": "It fails."}),
+    ]
+    rows = [{"type": kind, "id": str(number), "data": data} | STAMP for number, (kind, data) in enumerate(events)]
+    return home.write_rows(home.path / ".copilot/session-state/s/events.jsonl", rows)
+
+
+def qwen(home):
+    result = {"functionResponse": {"id": "1", "response": {"error": "error: no cc\nExit Code: 2"}}}
+    messages = [
+        (
+            "user",
+            [{"text": "构建它。"}, {"text": "<qwen:user-prompt-submit-context>x</qwen:user-prompt-submit-context>"}],
+        ),
+        ("assistant", [{"functionCall": {"id": "1", "name": "run_shell_command", "args": {"command": "make"}}}]),
+        ("tool_result", [result]),
+        ("assistant", [{"text": "unsaid", "thought": True}, {"text": "It fails."}]),
+    ]
+    common = {"sessionId": "s", "cwd": str(home.project)} | STAMP
+    rows = [
+        {"type": kind, "uuid": str(n), "message": {"parts": parts}} | common for n, (kind, parts) in enumerate(messages)
+    ]
+    return home.write_rows(home.path / ".qwen/projects/shop/chats/s.jsonl", rows)
+
+
+def cursor(home, project=None):
+    slug = "-".join((project or home.project).parts[1:]).replace("_", "-")
+    contents = [
+        ("user", [{"type": "text", "text": "<open_files>unsaid</open_files><user_query>\n构建它。\n</user_query>"}]),
+        ("assistant", [{"type": "tool_use", "name": "Shell", "input": {"command": "make"}}]),
+        ("assistant", [{"type": "text", "text": "It fails."}]),
+    ]
+    rows = [{"role": role, "message": {"content": content}} for role, content in contents]
+    return home.write_rows(home.path / f".cursor/projects/{slug}/agent-transcripts/s/s.jsonl", rows)
+
+
+def older_gemini(home):
+    result = [{"functionResponse": {"response": {"output": "error: no cc\nExit Code: 2"}}}]
+    call = {"id": "1", "name": "run_shell_command", "args": {"command": "make"}, "status": "success", "result": result}
+    messages = [
+        {"id": "a", "type": "user", "content": "构建它。"},
+        {"id": "b", "type": "gemini", "content": "", "toolCalls": [call]},
+        {"id": "c", "type": "gemini", "content": "It fails."},
+    ]
+    whole = {"sessionId": "s", "projectHash": "0", "messages": [each | STAMP for each in messages]}
+    home.write(Gemini(home).transcript.with_name("session-older.json"), json.dumps(whole, indent=2))
+
+
+def opencode(home, version=1):
+    """A session, a fork of it and a sub-agent's."""
+    state = {"status": "completed", "input": {"command": "make"}, "output": "error: no cc", "metadata": {"exit": 2}}
+    messages = [
+        ("user", [{"type": "text", "text": "构建它。"}, {"type": "text", "text": "unsaid", "synthetic": True}]),
+        ("assistant", [{"type": "tool", "id": "1", "tool": "bash", "state": state}]),
+        ("assistant", [{"type": "reasoning", "text": "unsaid"}, {"type": "text", "text": "It fails."}]),
+    ]
+    path, sessions = (
+        home.write(home.path / ".local/share/opencode/opencode.db", ""),
+        ["session", "session_v2"][version - 1],
+    )
+    with closing(sqlite3.connect(path)) as database, database:
+        database.executescript(f"""
+            CREATE TABLE {sessions} (id, parent_id, directory, time_created);
+            CREATE TABLE message (id, session_id, time_created, data);
+            CREATE TABLE part (id, message_id, data);
+            CREATE TABLE session_message (id, session_id, type, seq, time_created, data);""")
+
+        def insert(table, *values):
+            database.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(values))})", values)
+
+        for session, parent, began in [("s", None, 0), ("fork", None, 50), ("child", "s", 100)]:
+            insert(sessions, session, parent, str(home.project), 1_772_701_200_000 + began)
+            for number, (role, parts) in enumerate(messages):
+                name, at = f"{session}{number}", 1_772_701_200_000 + number + 100 * bool(parent)
+                data = {"role": role, "time": {"completed": at}}
+                insert("message", name, session, at, json.dumps(data))
+                insert("session_message", name, session, role, number, at, json.dumps(data | {"content": parts}))
+                for index, part in enumerate(parts):
+                    insert("part", index, name, json.dumps(part))
+
+
+@pytest.mark.parametrize(
+    ("lay", "client"),
+    [
+        (copilot, "Copilot"),
+        (qwen, "Qwen Code"),
+        (cursor, "Cursor"),
+        (older_gemini, "Gemini CLI"),
+        (opencode, "OpenCode"),
+        (lambda home: opencode(home, version=2), "OpenCode"),
+    ],
+)
+def test_each_clients_history_is_found_and_given_to_its_project(home, monkeypatch, lay, client):
+    lay(home)
+    monkeypatch.chdir(home.add_project("blog"))
+
+    assert home.report("import")["taken"] == {client: 3}
+    assert home.report("import")["turns"] == home.report("import", "--again")["turns"] == 0
+
+    assert said(home) == ["构建它。", "$ make" if client == "Cursor" else WORK, "It fails."]
+    assert {turn["project"] for turn in dialog(home)} == {str(home.project)}
+
+
+@pytest.mark.parametrize("lay", [copilot, qwen, cursor, older_gemini, opencode])
+def test_what_hooks_took_from_their_input_is_not_imported_again(home, lay):
+    hook(home, "opencode", hook_event_name="UserPromptSubmit", session_id="s", prompt="构建它。")
+    hook(home, "opencode", hook_event_name="Stop", session_id="s", last_assistant_message="It fails.")
+    lay(home)
+
+    home.report("import")
+
+    assert [turn["text"] for turn in dialog(home) if turn["role"] != "work"] == ["构建它。", "It fails."]
+
+
+def test_history_whose_project_cannot_be_worked_out_shows_in_none(home, agent):
+    cursor(home, home.path / "gone")
+
+    assert home.report("import")["turns"] == 3
+    assert agent.search("make") == []
+
+
+def test_cursors_transcript_counts_for_more_than_its_garbled_input(home):
+    common = {"conversation_id": "s", "workspace_roots": [str(home.project)], "transcript_path": str(cursor(home))}
+
+    hook(home, "cursor", hook_event_name="beforeSubmitPrompt", prompt="????", **common)
+    hook(home, "cursor", hook_event_name="afterAgentResponse", text="??", **common)
+
+    assert said(home) == ["构建它。", "$ make", "It fails."]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.jsonl", '{"speaker": "me", "words": "hi"}\n', "the keys 'speaker, words'"),
+        ("a.jsonl", "", "it is empty"),
+        ("a.json", '[\n{"role": "user"}]', "one JSON object on each line"),
+        ("a.jsonl", '{"type": "user"}\n'.encode("utf-16"), "not UTF-8"),
+        ("a.db", "no database", "OpenCode's database"),
+        ("a.docx", "words", "the format .docx is unknown"),
+    ],
+)
+def test_a_file_of_unknown_shape_is_refused_with_the_cause(home, name, content, cause):
+    result = home.cli("import", home.write(home.path / "given" / name, content))
+
+    assert result.exit_code == 1
+    assert cause in result.stderr
+
+
+def test_a_folder_of_nothing_but_unknown_files_is_an_error(home):
+    result = home.cli("import", home.write(home.path / "given/a.jsonl", '{"speaker": "me"}\n').parent)
+
+    assert (result.exit_code, "speaker" in result.stderr) == (1, True)
+
+
+def test_notes_are_imported_beside_transcripts_and_listed(home, agent):
+    ClaudeCode(home).log("user", "Carts live in Valkey.")
+    memories = home.write(home.project / ".serena/memories/ports.md", "The cart listens on port 8412.").parent
+    documents = home.write(home.path / "documents/herons.md", "Herons nest in March.").parent
+
+    assert home.report("import")["taken"] == {"Claude Code": 1, str(memories): 1}
+    assert home.report("import", documents)["notes"] == 1
+
+    assert agent.search("8412")
+    assert agent.search("herons")

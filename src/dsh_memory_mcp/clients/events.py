@@ -91,7 +91,7 @@ def parse(data: Json, installed_for: str | None, caller: Caller) -> Event | None
         # Qwen Code also sends tool results as prompts.
         prompt=injected.strip(_sound(client, text("submitted_prompt" if client == "qwen" else "prompt"))),
         reply=_sound(client, text("last_assistant_message", "prompt_response", "text")),
-        transcript=Path(transcript).expanduser() if transcript.endswith(".jsonl") and client != "dsh" else None,
+        transcript=Path(transcript).expanduser() if transcript.endswith((".jsonl", ".zstd")) else None,
         call=Call.of("", text("tool_name", "toolName"), data.get("tool_input", data.get("toolArgs"))),
         result=_result(data, failed=name.lower() == "posttoolusefailure"),
     )

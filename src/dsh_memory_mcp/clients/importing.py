@@ -1,17 +1,19 @@
-"""Fill memory from what already exists: clients' past transcripts, and the reference server's knowledge graph."""
+"""Fill memory from what already exists: clients' past transcripts, and the notes of people and other tools."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from dsh_memory_mcp.base import files
 from dsh_memory_mcp.base.errors import Failure, Invalid, NotFound, Problem
-from dsh_memory_mcp.clients import graph, transcript_files
+from dsh_memory_mcp.clients import foreign_notes, graph, transcript_files
 from dsh_memory_mcp.clients.transcripts import Transcript
 from dsh_memory_mcp.dialog.session import Holders
 from dsh_memory_mcp.memory import Memory, capture
 from dsh_memory_mcp.search.indexer import Progress
 
+_LOGS = (".jsonl", ".ndjson", ".json", ".zst", ".zstd", ".db")
 _CLIENTS = "Claude Code, Codex, Copilot, Cursor, DeepSeek Harness, Gemini CLI, OpenCode or Qwen Code"
 
 
@@ -30,22 +32,28 @@ def run(memory: Memory, path: Path | None, progress: Progress, *, again: bool = 
     """Each transcript goes on from its bookmark, so a run may be cut short or repeated."""
     if doubt := capture.doubt_about_settings(memory):
         raise Invalid(f"Nothing was imported, because {doubt}.")
-    sizes = {file: file.stat().st_size for file in _sources(memory, path)}
-    job, done, total = _Job(memory, again, is_named=path is not None), 0, sum(sizes.values())
+    transcripts, notes = _sources(memory, path)
+    sizes = {file: file.stat().st_size for file in transcripts}
+    job, done, total = _Job(memory, again, named=path), 0, sum(sizes.values())
     for file, size in sizes.items():
         job.take(file, lambda position: progress("import", done + min(position, size), total))  # noqa: B023
         done += size
         progress("import", done, total)
     capture.store_waiting(memory)
+    for origin in notes:
+        job.take_notes(origin)
+    if path and job.unknown == len(sizes) and not notes:
+        job.imported.failed += job.unknown
     for problem in job.problems:  # all of them: no other command would list the rest
         memory.notify(str(problem))
     return job.imported
 
 
 class _Job:
-    def __init__(self, memory: Memory, again: bool, is_named: bool) -> None:
+    def __init__(self, memory: Memory, again: bool, named: Path | None) -> None:
         self.imported, self.problems = Imported(), list[Problem]()
-        self._memory, self._again, self._is_named = memory, again, is_named
+        self.unknown = 0  # files that are no transcripts; beside others, that is no failure
+        self._memory, self._again, self._named = memory, again, named
         self._holders, self._seen = Holders(memory.workspace), set[Path]()
 
     def take(self, file: Path, report: Callable[[int], None]) -> None:
@@ -53,15 +61,28 @@ class _Job:
             return
         self._seen.add(file)
         self.imported.files += 1
+        with self._going_on_after(file):
+            for log in transcript_files.logs_in(file):
+                self._take_session(log, report)
+
+    def take_notes(self, origin: Path) -> None:
+        self.imported.files += origin.is_file()
+        with self._going_on_after(origin):
+            written = foreign_notes.take(self._memory, origin, self.problems, again=self._again)
+            self.imported.notes += written
+            self._list(str(origin), written)
+
+    def _list(self, origin: str, count: int) -> None:
+        if count:
+            self.imported.taken[origin] = self.imported.taken.get(origin, 0) + count
+
+    @contextmanager
+    def _going_on_after(self, path: Path) -> Iterator[None]:
         try:
-            if graph.is_graph(file):
-                self.imported.notes += graph.import_notes(self._memory, file, self.problems)
-            else:
-                for log in transcript_files.logs_in(file):
-                    self._take_session(log, report)
+            yield
         except Failure as error:
             self.imported.failed += 1
-            self.problems.append(Problem(str(file), 1, f"not imported: {error}"))
+            self.problems.append(Problem(str(path), 1, f"not imported: {error}"))
 
     def _take_session(self, log: transcript_files.Log, report: Callable[[int], None]) -> None:
         transcript = Transcript(self._memory, log, again=self._again, holders=self._holders)
@@ -73,12 +94,13 @@ class _Job:
             unreadable += batch.unreadable
             report(batch.position)
         mark = transcript.bookmark
-        if not (mark.client or mark.session) and self._is_named:
-            raise Invalid(_why_unknown(log))
-        if turns:
-            self.imported.sessions += 1
-            self.imported.taken[mark.client] = self.imported.taken.get(mark.client, 0) + turns
-        if unreadable:
+        self.imported.sessions += bool(turns)
+        self._list(mark.client, turns)
+        # A client's own folder also holds the files of sessions in which nothing was said.
+        if not (mark.client or mark.session) and self._named:
+            self.unknown += 1
+            self.problems.append(Problem(str(log.path), 1, f"not imported: {_why_unknown(log)}"))
+        elif unreadable:
             self.problems.append(Problem(str(log.path), 1, f"{unreadable} lines skipped: not JSON in UTF-8"))
         if transcript.parent:  # it has the first dates of what the fork replays
             self.take(transcript.parent, lambda _: None)
@@ -96,15 +118,21 @@ def _why_unknown(log: transcript_files.Log) -> str:
     return f"its lines have the keys {keys!r:.200}, which is no transcript of {_CLIENTS}, and no knowledge graph"
 
 
-def _sources(memory: Memory, path: Path | None) -> list[Path]:
-    """Oldest first, so that a session comes before its forks."""
-    if path and path.is_file():
-        return [path]
-    if path and not path.is_dir():
-        raise NotFound(f"{path} does not exist; nothing was imported. Give a transcript, a folder or a memory.jsonl.")
-    found = transcript_files.under(path, "**/*") if path else transcript_files.on_this_machine(memory.caller.environ)
-    if not found:
-        where = f"lies in {path}" if path else "was found"
-        raise NotFound(f"No history of {_CLIENTS} {where}; nothing was imported. Give its folder as PATH.")
-    with files.reporting("list", found[0].parent):
-        return sorted(found, key=lambda file: (file.stat().st_mtime, file))
+def _sources(memory: Memory, path: Path | None) -> tuple[list[Path], list[Path]]:
+    """Transcripts, oldest first, so that a session comes before its forks; and files or folders of notes."""
+    if path is None:
+        found, notes = transcript_files.on_this_machine(memory.caller.environ), foreign_notes.found_on_machine(memory)
+    elif path.is_file():
+        is_logged = path.suffix.lower() in _LOGS and not graph.is_graph(path)
+        found, notes = ([path], []) if is_logged else ([], [path])
+    elif path.is_dir():
+        logs = transcript_files.under(path, "**/*")
+        graphs = [file for file in logs if graph.is_graph(file)]
+        found, notes = [file for file in logs if file not in graphs], graphs + [path] * foreign_notes.recognises(path)
+    else:
+        raise NotFound(f"{path} does not exist; nothing was imported. Give a file or a folder of transcripts or notes.")
+    if not (found or notes):
+        where = f"in {path}, and no Markdown or PDF" if path else "on this machine"
+        raise NotFound(f"There is no history of {_CLIENTS} {where}; nothing was imported. Give its folder as PATH.")
+    with files.reporting("list", path or Path.home()):
+        return sorted(found, key=lambda file: (file.stat().st_mtime, file)), notes

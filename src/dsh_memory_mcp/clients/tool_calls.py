@@ -89,6 +89,11 @@ class Call:
         return parts[-1] if parts[-2:-1] in (["-lc"], ["-c"], ["-Command"]) else shlex.join(parts)
 
     @property
+    def only_looks(self) -> bool:
+        """Whether the command just lists or reads files, as other clients do through tools."""
+        return all(map(_ONLY_LOOKS.fullmatch, re.split(r"\s*(?:&&|\|\|?|;|\n)\s*", self.command.strip())))
+
+    @property
     def paths(self) -> list[str]:
         if named := [value for key in _PATH_KEYS if isinstance(value := self.arguments.get(key), str) and value]:
             return named[:1]
@@ -238,8 +243,7 @@ class Worklog:
         return merged
 
     def _add_command(self, call: Call, result: Result) -> None:
-        parts = re.split(r"\s*(?:&&|\|\|?|;|\n)\s*", call.command.strip())
-        if all(map(_ONLY_LOOKS.fullmatch, parts)) or _OUR_COMMAND.search(call.command):
+        if call.only_looks or _OUR_COMMAND.search(call.command):
             return
         command = re.sub(r"(?s)(<<-?\s*['\"]?\w+['\"]?[^\n]*)\n.*", r"\1 …", self._clean(call.command))  # a file's text
         if command := shortened(" ".join(command.replace("\\\n", " ").split()), _MAX_COMMAND):

@@ -152,12 +152,13 @@ def _opencode_sessions(path: Path) -> Iterator[Log]:
                 raise Invalid("it is a database, but lacks the tables in which OpenCode keeps its sessions")
             seen = set()
             for table in (table for table in ("session_v2", "session") if table in tables):
-                query = f"SELECT id, directory FROM {table} WHERE parent_id IS NULL ORDER BY time_created"
-                for session, directory in database.execute(query).fetchall():
+                query = f"SELECT id, directory, time_created FROM {table} WHERE parent_id IS NULL ORDER BY time_created"
+                for session, directory, began in database.execute(query).fetchall():
                     if session not in seen:
                         seen.add(session)
                         head = {"type": "opencode", "session": session, "directory": directory}
-                        rows = [head, *_opencode_messages(database, session, is_new=table == "session_v2")]
+                        messages = _opencode_messages(database, session, is_new=table == "session_v2")
+                        rows = [head, *(each for each in messages if each["time"] >= began)]  # else a fork's copy
                         yield Log(path, session, b"".join(map(files.json_line, rows)))
     except sqlite3.Error as error:
         raise Invalid(f"it cannot be read as OpenCode's database ({error})") from None

@@ -251,7 +251,7 @@ def _cursor(kind: str, row: Json) -> Iterator[Happening]:
 
 
 def _opencode(kind: str, row: Json) -> Iterator[Happening]:
-    """A row as `transcript_files` takes it from the database. A fork's copies keep their times, not their ids."""
+    """A row as `transcript_files` takes it from the database."""
     yield About(session=_string(row, "session"), folder=_string(row, "directory"))
     if row.get("role") in ("user", "assistant"):
         yield Said(row["role"], _string(row, "text") or text_of(row.get("content")))
