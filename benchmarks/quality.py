@@ -1,6 +1,7 @@
 """How much of the evidence each system finds.
 
-python benchmarks/quality.py [--locomo FILE] [--cmrc FILE] [--reme COMMAND] [--signals] [--model NAME] [--chart FILE]
+python benchmarks/quality.py [--locomo FILE] [--cmrc FILE] [--beam FILE]
+                             [--reme COMMAND] [--signals] [--model NAME] [--chart FILE]
 """
 
 import argparse
@@ -41,36 +42,50 @@ def store(home, collection):
 
 
 def ask(call, collection, places):
-    """A search function that goes through our tools."""
+    """A search function that goes through our tools. It returns the numbers of what was found, and of the closest."""
+
+    def number(result):
+        if collection.stored_as == "facts":
+            return places[result["id"]]
+        return places[(result["path"], result["start"]) if collection.stored_as == "dialog" else result["path"]]
 
     def search(question, limit):
-        if collection.stored_as == "facts":
-            return [places[entry["id"]] for entry in call("recall", query=question, limit=limit)["entries"]]
-        hits = call("memory_search", query=question, limit=limit)["hits"]
-        return [
-            places[(hit["path"], hit["start"]) if collection.stored_as == "dialog" else hit["path"]] for hit in hits
-        ]
+        tool, key = ("recall", "entries") if collection.stored_as == "facts" else ("memory_search", "hits")
+        reply = call(tool, query=question, limit=limit)
+        return list(map(number, reply[key])), list(map(number, reply.get("closest") or []))
 
     return search
 
 
+def never_in_doubt(search):
+    return lambda question, limit: (search(question, limit), [])
+
+
 def marks(search, collection):
+    def share(evidence, numbers):
+        return len(evidence & {each for number in numbers for each in collection.items[number].evidence}) / len(
+            evidence
+        )
+
+    may_be_empty = not all(evidence for _, evidence in collection.questions)
     for question, evidence in collection.questions:
-        found = [collection.items[number].evidence for number in search(question, collection.top)]
-        if evidence:
-            yield "", len(evidence & set().union(*found)) / len(evidence)
-        else:
+        found, closest = search(question, collection.top)
+        if not evidence:
             yield ", empty when nothing fits", float(not found)
+            continue
+        yield "", share(evidence, found)
+        if may_be_empty:
+            yield ", with closest", share(evidence, found or closest)
 
 
 def systems(home, collection, options):
     """Each system's name with its search function, which works until the next is taken."""
     places = store(home, collection)
     texts = [f"{item.fields['name']}: {item.text}" if "name" in item.fields else item.text for item in collection.items]
-    yield BASELINE, Baseline(texts).search
+    yield BASELINE, never_in_doubt(Baseline(texts).search)
     if options.reme:
         with ReMe(home, options.reme, texts) as peer:
-            yield "ReMe", peer.search
+            yield "ReMe", never_in_doubt(peer.search)
     with Server(home) as server:
         yield OURS, ask(server.call, collection, places)
     for name, change in without_each_signal() if options.signals else []:
@@ -114,6 +129,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--locomo", type=Path, help="LoCoMo conversations, as JSON")
     parser.add_argument("--cmrc", type=Path, help="a split of CMRC 2018, as JSON")
+    parser.add_argument("--beam", type=Path, help="coding chats of BEAM, as JSON")
     parser.add_argument("--reme", help="the reme command, installed from reme-ai[as] in an environment of its own")
     parser.add_argument("--signals", action="store_true", help="also measure without each signal")
     parser.add_argument("--model", default="", help="another embedding model")
@@ -121,7 +137,7 @@ def main():
     options = parser.parse_args()
 
     found = defaultdict(lambda: defaultdict(list))
-    for set_name, collections in datasets.load(options.locomo, options.cmrc).items():
+    for set_name, collections in datasets.load(options.locomo, options.cmrc, options.beam).items():
         for collection in collections:
             with tempfile.TemporaryDirectory() as folder:
                 for system, search in systems(
