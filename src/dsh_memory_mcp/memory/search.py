@@ -1,4 +1,4 @@
-"""Finding things again: facts alone, or facts, notes and dialog together."""
+"""Finding things again: facts alone, or facts, notes, dialog and the repository together."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -9,10 +9,11 @@ from dsh_memory_mcp.base.errors import choose
 from dsh_memory_mcp.facts import record
 from dsh_memory_mcp.memory import indexing
 from dsh_memory_mcp.memory.access import Memory
-from dsh_memory_mcp.search import dates, lookup, query
+from dsh_memory_mcp.search import dates, query, ranking
 from dsh_memory_mcp.search.query import Hit as Hit
 from dsh_memory_mcp.search.query import Results as Results
-from dsh_memory_mcp.search.view import Filter, StoredFact, View
+from dsh_memory_mcp.search.reader import Reader
+from dsh_memory_mcp.search.view import Filter, StoredFact
 
 _MAX_RECALLED = 1000
 
@@ -69,7 +70,7 @@ def recall_or_closest(
     parsed = query.parse(question, memory.zone)
     if ranker and (found := ranker(memory, question, wanted, limit)) is not None:
         return Results(found)
-    results = _rank(memory, parsed, wanted, limit, workspace=False)
+    results = _rank(memory, parsed, memory.reader(wanted, facts=True), limit)
     return Results(_facts(results.found), _facts(results.closest))
 
 
@@ -96,24 +97,20 @@ def search_or_closest(
     skip: Collection[str] = (),
 ) -> Results[Hit]:
     parsed = replace(query.parse(question, memory.zone), skip=frozenset(skip))
-    results = _rank(memory, parsed, wanted or Filter(), limit, workspace=True)
+    results = _rank(memory, parsed, memory.reader(wanted, facts=True, workspace=True, repository=True), limit)
     found = [hit for hit in results.found if hit.score >= min_score]
     return Results(found, [] if found else results.closest or results.found[: query.CLOSEST])
 
 
-def _rank(memory: Memory, parsed: query.Query, wanted: Filter, limit: int, workspace: bool) -> Results[Hit]:
-    from dsh_memory_mcp.search import ranking  # NumPy is slow to import
-
+def _rank(memory: Memory, parsed: query.Query, reader: Reader, limit: int) -> Results[Hit]:
     if not parsed.text.strip():
         memory.notify("The query is blank, so nothing was searched. Give a question or some keywords.")
         return Results()
-    parsed = replace(parsed, vector=indexing.embed(memory, parsed.text))
-
-    def rank(view: View) -> Results[Hit]:
-        memory.report(lookup.problems(view))
-        return ranking.rank(view, parsed, memory.index.vectors, limit)
-
-    return indexing.ask_with_vectors(memory, rank, wanted, workspace=workspace, semantic=parsed.vector is not None)
+    vector = indexing.embed(memory, parsed.text)
+    if vector is not None:
+        indexing.embed_fresh(memory, reader)
+    memory.report(reader.problems())
+    return ranking.rank(reader, replace(parsed, vector=vector), limit)
 
 
 def _facts(hits: list[Hit]) -> list[StoredFact]:

@@ -1,20 +1,34 @@
-"""Gather the items worth scoring for a query. The view's filter applies here, before any cut."""
+"""Gather the items worth scoring for a query, or worth comparing with a fact. Filters apply before any cut."""
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from dsh_memory_mcp.base import clock
-from dsh_memory_mcp.search import exchanges
+from dsh_memory_mcp.facts.record import Fact
 from dsh_memory_mcp.search.database import Row
 from dsh_memory_mcp.search.query import Query
+from dsh_memory_mcp.search.reader import Reader
 from dsh_memory_mcp.search.terms import Terms
+from dsh_memory_mcp.search.tokens import tokens
 from dsh_memory_mcp.search.vectors import Vectors
-from dsh_memory_mcp.search.view import View
+from dsh_memory_mcp.search.view import StoredFact, View
+
+Vector = NDArray[Any]
 
 _BY_WORDS = 150
 _BY_MEANING = 80
 _TURNS_WITH_NEIGHBOURS = 20
+_NEAR_BY_WORDS, _NEAR_BY_MEANING = 5, 10  # to a fact, which may be among them itself
 _TOLD_LATER = 3 * clock.DAY
+
+
+class Near(NamedTuple):
+    stored: StoredFact
+    closeness: float | None  # None where either has no vector
 
 
 def gather(view: View, query: Query, terms: Terms, vectors: Vectors, limit: int) -> list[Row]:
@@ -41,7 +55,7 @@ def gather(view: View, query: Query, terms: Terms, vectors: Vectors, limit: int)
     if query.period:
         lists += best_of(view.narrowed(query.period.start, query.period.end + _TOLD_LATER), 0.5)
     found = {(row["file"], row["position"]): row for rows in lists for row in rows}
-    turns = [row for rows in lists for row in rows[:_TURNS_WITH_NEIGHBOURS] if exchanges.is_turn(row)]
+    turns = [row for rows in lists for row in rows[:_TURNS_WITH_NEIGHBOURS] if row["turn"]]
     beside = {(row["file"], row["position"] + offset) for row in turns for offset in (-1, 1, 2)} - found.keys()
     return [*found.values(), *_at(view, sorted(beside))]
 
@@ -54,8 +68,38 @@ def slices(view: View, rows: list[Row]) -> list[int]:
         " FROM json_each(:ids) j CROSS JOIN items i ON i.id = j.value"
         f" WHERE EXISTS (SELECT 1 {beside} IN (i.position - 1, i.position + 1))"
     )
-    counts = {row[0]: row[1] for row in view.query(sql, ids=[row["id"] for row in rows if exchanges.is_turn(row)])}
+    counts = {row[0]: row[1] for row in view.query(sql, ids=[row["id"] for row in rows if row["turn"]])}
     return [counts.get(row["id"], 1) for row in rows]
+
+
+def stored_vectors(reader: Reader, facts: list[Fact]) -> list[Vector | None]:
+    """None for a fact that is not stored, or still waits for its vector."""
+    sql = "SELECT meaning FROM items WHERE fact_id = :fact AND text = :text AND cues = :cues"
+    rows = reader.ask(lambda view: [view.query(sql, fact=fact.id, text=fact.entry, cues=fact.cues) for fact in facts])
+    return [reader.index.vectors.stored(found[0]["meaning"]) if found else None for found in rows]
+
+
+def facts_near(reader: Reader, facts: list[Fact], meanings: list[Vector | None]) -> list[list[Near]]:
+    """For each fact, the others that share most words with it or are closest to its vector."""
+    vectors = reader.index.vectors
+
+    def near(view: View, fact: Fact, vector: Vector | None) -> list[Near]:
+        terms = Terms.of(view, tokens(f"{fact.entry}\n{fact.cues}\n{fact.scope}"))
+        rows = terms.candidates(view, _NEAR_BY_WORDS)
+        by_words = len(rows)
+        if vector is None:
+            closeness = np.full(by_words, np.nan)
+        else:
+            rows += vectors.nearest(view, vector, 4 * _NEAR_BY_MEANING)
+            closeness = vectors.closeness_of(view, rows, vector)
+        chosen = [*range(by_words), *(by_words + np.argsort(-closeness[by_words:])[:_NEAR_BY_MEANING])]
+        others = {rows[index]["fact_id"]: index for index in chosen if rows[index]["fact_id"] != fact.id}.values()
+        return [
+            Near(stored, None if np.isnan(closeness[index]) else float(closeness[index]))
+            for index, stored in zip(others, view.stored_facts([rows[index] for index in others]), strict=True)
+        ]
+
+    return reader.ask(lambda view: [near(view, fact, vector) for fact, vector in zip(facts, meanings, strict=True)])
 
 
 def _at(view: View, places: list[tuple[int, int]]) -> list[Row]:

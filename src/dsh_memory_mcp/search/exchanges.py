@@ -54,14 +54,6 @@ class Context:
         return "\n".join(filter(None, [self.exchange, self.correction and f"Later correction: {self.correction}"]))
 
 
-def is_turn(row: Row) -> bool:
-    return bool(row["source"] == "dialog")
-
-
-def role_of(row: Row) -> str | None:
-    return row["title"] if is_turn(row) else None
-
-
 def asks(text: str) -> bool:
     return bool(_ASKS.search(text.lower()))
 
@@ -69,7 +61,7 @@ def asks(text: str) -> bool:
 def is_non_answer(row: Row) -> bool:
     """Such as "I don't know which port that is", which has the question's words and nothing else."""
     text = row["text"]
-    return role_of(row) == "assistant" and len(text) < _LONGEST_NON_ANSWER and bool(_KNOWS_NOTHING.search(text.lower()))
+    return row["role"] == "assistant" and len(text) < _LONGEST_NON_ANSWER and bool(_KNOWS_NOTHING.search(text.lower()))
 
 
 def is_last(view: View, turn: Row) -> bool:
@@ -87,7 +79,7 @@ def context_of(view: View, hit: Row, asked: set[str], matches: Iterable[Row]) ->
     )
     turns = [list(slices) for _, slices in groupby(around, key=lambda row: row["start"])]
     place = next(index for index, turn in enumerate(turns) if turn[0]["start"] == hit["start"])
-    prompts = [index for index, turn in enumerate(turns) if role_of(turn[0]) == "user"]
+    prompts = [index for index, turn in enumerate(turns) if turn[0]["role"] == "user"]
     first = max((index for index in prompts if index <= place), default=0)
     end, next_end, *_ = [index for index in prompts if index > place] + [len(turns)] * 2
 
@@ -111,7 +103,7 @@ def _correcting(hit: Row, later: list[Row], soon: set[int]) -> list[Row]:
     subject = set(hit["tokens"].split())
 
     def corrects(row: Row) -> bool:
-        if role_of(row) == "work":
+        if row["role"] == "work":
             return False
         shared = len(subject.intersection(row["tokens"].split()))
         on_subject = shared >= max(_SHARED_WORDS, min(len(subject), row["length"]) / 5)
@@ -121,8 +113,8 @@ def _correcting(hit: Row, later: list[Row], soon: set[int]) -> list[Row]:
         return on_subject and bool(_CHANGES.search(opening))
 
     found = [row for row in later if corrects(row)]
-    if len(found) == 1 and role_of(found[0]) == "user":
-        replies = (row for row in later if 0 < row["start"] - found[0]["start"] <= 2 and role_of(row) == "assistant")
+    if len(found) == 1 and found[0]["role"] == "user":
+        replies = (row for row in later if 0 < row["start"] - found[0]["start"] <= 2 and row["role"] == "assistant")
         found += list(replies)[:1]
     return found[:1] + found[1:][-1:]
 

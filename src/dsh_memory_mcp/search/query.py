@@ -3,16 +3,15 @@
 import re
 from dataclasses import dataclass, field
 from datetime import tzinfo
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
+
+from numpy.typing import NDArray
 
 from dsh_memory_mcp.base import files
 from dsh_memory_mcp.base.errors import Invalid
 from dsh_memory_mcp.facts.record import Fact
 from dsh_memory_mcp.search import dates
 from dsh_memory_mcp.search.tokens import tokens
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 T = TypeVar("T")
 
@@ -33,7 +32,7 @@ class Query:
     words: list[str]  # the tokens without the bigrams that straddle Chinese words
     period: dates.Period | None = None
     only_a_time: bool = False  # as in "what did we do last week?"
-    vector: "NDArray[Any] | None" = None
+    vector: NDArray[Any] | None = None
     skip: frozenset[str] = frozenset()  # the paths of files to leave out
 
     def is_dated_in(self, text: str) -> bool:

@@ -14,6 +14,7 @@ from dsh_memory_mcp.notes import chunks
 from dsh_memory_mcp.search import candidates, exchanges, lookup, signals
 from dsh_memory_mcp.search.database import Row
 from dsh_memory_mcp.search.query import CLOSEST, Hit, Query, Results
+from dsh_memory_mcp.search.reader import Reader
 from dsh_memory_mcp.search.terms import Terms
 from dsh_memory_mcp.search.tokens import is_one_character, overlap, tokens
 from dsh_memory_mcp.search.vectors import Vectors
@@ -35,7 +36,6 @@ _STRONG = 0.9  # the strength of a hit that needs no doubt
 class _Ranked:
     row: Row
     path: str
-    kind: str | None
     signals: dict[str, float]
     via: str | None = None
     closeness: float = math.nan
@@ -51,7 +51,11 @@ class _Ranked:
         return replace(self, signals=self.signals | {signal: self.signals.get(signal, 0) + gap})
 
 
-def rank(view: View, query: Query, vectors: Vectors, limit: int) -> Results[Hit]:
+def rank(reader: Reader, query: Query, limit: int) -> Results[Hit]:
+    return reader.ask(lambda view: _rank(view, query, reader.index.vectors, limit))
+
+
+def _rank(view: View, query: Query, vectors: Vectors, limit: int) -> Results[Hit]:
     alone = query.text.strip()
     terms = Terms.containing(view, alone) if is_one_character(alone) else Terms.of(view, query.tokens, query.words)
     if query.only_a_time:
@@ -87,7 +91,7 @@ def _ranked(
     return _in_order(
         _Ranked(
             rows[index],
-            *files[rows[index]["file"]],
+            files[rows[index]["file"]][0],
             signals={name: column[place] for name, column in columns.items() if abs(column[place]) > 1e-9},
             closeness=float(measured.closeness[index]),
             coverage=float(measured.coverage[index]),
@@ -102,7 +106,7 @@ def _identity(row: Row, is_echo: bool) -> object:
     """Equal for what need not be shown twice: a turn that was said again, or a fact that lies in two folders."""
     if row["fact_id"]:
         return row["fact_id"], row["key"]
-    if exchanges.is_turn(row):
+    if row["turn"]:
         return "the query" if is_echo and exchanges.asks(row["text"]) else row["text"].lower().strip(" \n.!。！")
     return row["file"], row["start"], row["end"]
 
@@ -131,12 +135,12 @@ def _overview(view: View, query: Query, terms: Terms, limit: int) -> list[_Ranke
     rows = then.items("ORDER BY min(i.length, :full) DESC, i.at DESC LIMIT :limit", full=_SAYS_MUCH, limit=50 * limit)
     files, shown = view.files_of(naming + rows), Counter[int]()
     ranked = [
-        _Ranked(row, *files[row["file"]], {"words": 1.1 * _LESS_FOR_THE_NEXT**place}, coverage=1)
+        _Ranked(row, files[row["file"]][0], {"words": 1.1 * _LESS_FOR_THE_NEXT**place}, coverage=1)
         for place, row in enumerate(naming)
     ]
     for row in rows:
         says = 1 if row["fact_id"] else min(row["length"], _SAYS_MUCH) / _SAYS_MUCH
-        ranked.append(_Ranked(row, *files[row["file"]], {"date": says * _LESS_FOR_THE_NEXT ** shown[row["file"]]}))
+        ranked.append(_Ranked(row, files[row["file"]][0], {"date": says * _LESS_FOR_THE_NEXT ** shown[row["file"]]}))
         shown[row["file"]] += 1
     return _in_order(each for each in ranked if each.path not in query.skip)[:limit]
 
@@ -145,13 +149,13 @@ def _linked(view: View, ranked: list[_Ranked]) -> list[_Ranked]:
     """The openings of the notes that the best hits link to, and the chunks that link to them."""
     linked = []
     for each in ranked[:_LINKED_FROM_BEST]:
-        if each.row["source"] != "note":
+        if each.row["turn"] or each.row["fact_id"] or each.row["stand_in"]:
             continue
         outgoing = [(link.path, 0) for link in lookup.links_from(view, each.path, each.row["start"]) if link.path]
         incoming = [(link.source, link.line) for link in lookup.links_to(view, each.path, _MAX_LINKS)]
         for path, line in outgoing[:_MAX_LINKS] + incoming:
             if row := lookup.chunk_from(view, each.row["root"], path, line):
-                linked.append(_Ranked(row, path, row["kind"], {"link": _LINK_SHARE * each.strength}, via=each.path))
+                linked.append(_Ranked(row, path, {"link": _LINK_SHARE * each.strength}, via=each.path))
     return linked
 
 
@@ -185,7 +189,7 @@ def _hits(view: View, query: Query, ranked: list[_Ranked], limit: int) -> list[H
     hits = []
     for each in ranked[:limit]:
         row = each.row
-        context = exchanges.context_of(view, row, asked, matches) if exchanges.is_turn(row) else exchanges.Context()
+        context = exchanges.context_of(view, row, asked, matches) if row["turn"] else exchanges.Context()
         hits.append(
             Hit(
                 path=each.path,
@@ -196,11 +200,11 @@ def _hits(view: View, query: Query, ranked: list[_Ranked], limit: int) -> list[H
                 title=row["title"] or row["scope"],
                 at=row["at"],
                 date=clock.day(row["at"], query.zone),
-                kind=row["type"] or each.kind or "dialog",
+                kind=row["kind"],
                 via=each.via,
                 id=row["fact_id"],
                 fact=fact_of(row) if row["fact_id"] else None,
-                role=exchanges.role_of(row),
+                role=row["role"] or None,
                 context=str(context) or None,
                 correction=context.correction or None,
                 closeness=None if math.isnan(each.closeness) else round(each.closeness, 4),

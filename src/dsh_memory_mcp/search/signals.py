@@ -54,7 +54,7 @@ class Measured:
 
 def measure(rows: list[Row], query: Query, terms: Terms, closeness: Column | None, slices: Column) -> Measured:
     """`slices` tells of each turn in how many items it was cut."""
-    turns = np.array([exchanges.is_turn(row) for row in rows])
+    turns = np.array([row["turn"] for row in rows], dtype=bool)
     lengths = np.array([row["length"] for row in rows])
     by_term = bm25.scores(rows, terms) / terms.weight
     coverage = ((by_term > 0) @ np.array([terms.idf(term) for term in terms.known]) / terms.weight).clip(max=1)
@@ -135,7 +135,7 @@ def _echoes_and_non_answers(rows: list[Row], query: Query, turns: Column, covera
     asked = set(query.tokens)
     for index in np.flatnonzero(turns).tolist():
         row = rows[index]
-        if coverage[index] > _ECHO / 2 and exchanges.role_of(row) != "assistant":
+        if coverage[index] > _ECHO / 2 and row["role"] != "assistant":
             echoes[index] = overlap(asked, set(row["tokens"].split())) >= _ECHO
         says_nothing[index] = exchanges.asks(row["text"]) if echoes[index] else exchanges.is_non_answer(row)
     return echoes, says_nothing
