@@ -156,9 +156,10 @@ def test_after_a_fault_only_the_failed_call_is_made_again(home, agent, provider,
     assert ["Find the lessons" in request.task for request in provider.requests] == [True]
 
 
-def test_nothing_but_invented_turns_is_a_failure(home, provider):
-    provider.answer({"facts": [proposal(turn=77)]})
-    assert home.cli("extract").exit_code == 1
+@pytest.mark.parametrize("useless", [proposal(turn=77), proposal("<the fact>")])
+def test_nothing_but_an_invented_turn_or_a_copy_of_the_example_is_a_failure(home, agent, provider, useless):
+    provider.answer({"facts": [useless]})
+    assert home.cli("extract").exit_code == 1 and stored(agent) == {}
 
 
 def test_the_users_prompts_reach_the_provider_and_the_agent(home, agent, provider):

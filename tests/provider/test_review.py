@@ -3,7 +3,7 @@ import pytest
 from dsh_memory_mcp.memory import Caller, Memory
 from dsh_memory_mcp.provider import review
 from tests.fake_provider import Reply, every_fault, provider_fixture  # noqa: F401
-from tests.support import FACT_FILE, fact
+from tests.support import FACT_FILE, fact, git
 
 LATER = {"createdAt": 1790000000000}
 TEA, COFFEE = fact("Tea is weighed in grams."), fact("Coffee ships in jute sacks.")
@@ -168,6 +168,31 @@ def test_only_entry_points_that_are_surely_missing_are_reported(home, agent):
         ("outdated", "Gone."),
     ]
     assert [each["fix"] for each in found] == [None, None]
+
+
+def test_a_fix_follows_a_file_that_moved_and_leaves_the_path_of_one_that_was_deleted(home, agent):
+    for name in ("cart.py", "tax.py"):
+        (home.project / name).write_text(f"print({name!r})")
+    git(home.project, "add", ".")
+    git(home.project, "commit", "-m", "Begin")
+    moved = fact(
+        "合计在cart.py里, not in old_cart.py.", layer="project", entryPoint="./cart.py:12", references="cart.py"
+    )
+    in_project(home, moved, gone := fact("Tax is rounded last.", layer="project", entryPoint="tax.py"))
+    git(home.project, "mv", "cart.py", "basket.py")
+    git(home.project, "rm", "tax.py")
+    git(home.project, "commit", "-m", "Tidy")
+
+    found = {each["id"]: each for each in home.report("review")["findings"]}
+
+    assert (found[gone["id"]]["problem"], found[gone["id"]]["fix"]) == ("outdated", None)
+    assert found[moved["id"]]["changes"] == {
+        "entry": "合计在basket.py里, not in old_cart.py.",
+        "entryPoint": "./basket.py:12",
+        "references": "basket.py",
+    }
+    home.report("review", "--apply", list(found).index(moved["id"]) + 1)
+    assert [each["id"] for each in home.report("review")["findings"]] == [gone["id"]]
 
 
 def test_a_layer_or_domain_narrows_it_and_global_stands_apart(home):

@@ -222,7 +222,8 @@ def _question(memory: Memory, window: _Window) -> Question[_Proposals]:
     domains = {domain.casefold() for domain in record.DOMAINS}
 
     def is_real(proposal: _Proposal) -> bool:
-        return 1 <= proposal.turn <= len(turns) and proposal.domain.strip().casefold() in domains
+        known = 1 <= proposal.turn <= len(turns) and proposal.domain.strip().casefold() in domains
+        return known and bool(proposal.entry.strip())
 
     return Question(
         f"{instructions.find(memory.settings, window.fact_type)}\n{instructions.WORTH_KEEPING}\n{_FIELDS}",

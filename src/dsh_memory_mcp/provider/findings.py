@@ -12,7 +12,7 @@ from dsh_memory_mcp.base import clock, files, home
 from dsh_memory_mcp.base.errors import Invalid
 from dsh_memory_mcp.facts import record
 from dsh_memory_mcp.facts.record import NO_PATH, Fact
-from dsh_memory_mcp.memory import Memory, global_layer, likeness
+from dsh_memory_mcp.memory import Memory, global_layer, likeness, staleness
 from dsh_memory_mcp.search.view import Filter
 
 PROBLEMS = ("contradiction", "duplicate", "outdated", "divergence")
@@ -136,11 +136,15 @@ def local(memory: Memory, reviewed: list[Fact], *, project_only: bool = False) -
     found = [_of_copies(memory, copies) for copies in groups.values() if len(copies) > 1]
     kept = {fact: copies[0] for copies in groups.values() for fact in copies}
     found += filter(None, (_of_pair(memory, *pair) for pair in _pairs(memory, reviewed, kept)))
-    return found + [
-        about(memory, [fact], problem="outdated", note=f"{fact.entry_point} does not exist.")
-        for fact in reviewed
-        if _is_missing(memory, fact, project_only)
-    ]
+    verdicts = staleness.check(memory, reviewed)
+    for fact in reviewed:
+        verdict = verdicts.get(fact.id, staleness.Verdict())
+        if verdict.moved:
+            found.append(_of_move(memory, fact, verdict.moved))
+        if verdict.stale or (not verdict.moved and _is_missing(memory, fact, project_only)):
+            note = verdict.stale or f"{fact.entry_point} does not exist."
+            found.append(about(memory, [fact], problem="outdated", note=note))
+    return found
 
 
 def _inherited(kept: Fact, copies: list[Fact]) -> dict[str, str]:
@@ -242,6 +246,23 @@ def _of_pair(memory: Memory, newer: Fact, older: Fact, closeness: float) -> Revi
     return about(memory, [older, newer], problem="contradiction", note=note)
 
 
+def _of_move(memory: Memory, fact: Fact, moved: dict[str, str]) -> ReviewFinding:
+    def spelled(path: str) -> str:
+        return re.escape(path).replace("/", r"[\\/]")
+
+    start = "|".join(map(spelled, ["./", memory.require_project().folder.as_posix() + "/", ""]))
+    paths = "|".join(map(spelled, sorted(moved, key=len, reverse=True)))
+    whole_path = re.compile(rf"(?a)(?<![\w./\\-])({start})({paths})(?![\w-]|\.\w)")
+    texts = {"entry": fact.entry, "entryPoint": fact.entry_point, "references": fact.references}
+    changes = {
+        name: followed
+        for name, text in texts.items()
+        if (followed := whole_path.sub(lambda old: old[1] + moved[old[2].replace("\\", "/")], text)) != text
+    }
+    note = " ".join(f"{old} has moved to {new}." for old, new in moved.items())
+    return about(memory, [fact], problem="divergence", note=note, changes=changes)
+
+
 def _words(entry: str) -> list[str]:
     for short, full in _CONTRACTIONS.items():
         entry = re.sub(short, full, entry, flags=re.IGNORECASE)
@@ -254,7 +275,7 @@ def _words(entry: str) -> list[str]:
 
 
 def _is_missing(memory: Memory, fact: Fact, project_only: bool) -> bool:
-    """Only where the answer is sure: a user's fact with a relative path may mean any project."""
+    """For paths that git never knew. A user's fact with a relative path may mean any project, so it is left alone."""
     written = fact.entry_point.strip()
     if written == NO_PATH or re.search(r"://|[*?<{$,;]", written):
         return False

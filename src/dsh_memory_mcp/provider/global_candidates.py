@@ -252,7 +252,8 @@ def _promotable(memory: Memory) -> list[list[Json]]:
 
 def _question(memory: Memory, task: str, data: Json) -> Question[_Offers]:
     def is_real(offer: _Offer) -> bool:
-        return offer.verdict == "reject" or (offer.type in record.TYPES and offer.domain in record.DOMAINS)
+        sound = offer.type in record.TYPES and offer.domain in record.DOMAINS and bool(offer.entry.strip())
+        return sound or offer.verdict == "reject"
 
     domains = f"domain: one of {', '.join(record.DOMAINS)}."
     return Question(

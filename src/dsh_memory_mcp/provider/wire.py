@@ -192,6 +192,9 @@ def answer(body: bytes, question: Question[A], key: str) -> A:
         raise ProviderFailure(f"the answer was cut off by {choice.finish_reason}", advice)
     if not (content := _WRAPPING.sub("", choice.message.content or "").strip()):
         raise Passing("the answer is blank", _ANOTHER_MODEL)
+    # A weak model copies the example. Blank, its placeholders fail the jobs' own checks.
+    for placeholder in re.findall(r'"<[^"]+>"', json.dumps(question.example)):
+        content = content.replace(placeholder, '""')
     try:
         parsed = question.shape.model_validate_json(_without_key(content, key))
     except ValidationError:
