@@ -182,3 +182,15 @@ def test_what_an_export_leaves_out_is_counted_and_named(home, agent, connect):
     (odd := home.facts / FACT_FILE).mkdir()
     done = home.cli("collections", "export")
     assert "left out: 2" in done.stdout and str(odd) in done.stderr and str(gone) in done.stderr
+
+
+def test_an_import_does_not_bring_back_what_was_erased(home, agent):
+    agent.remember("The zebra is called Quentin.")
+    agent.remember("The okapi is called Ophelia.", layer="project")
+    everyones = home.report("global", "add", "The tapir is called Theodore.")["id"]
+    pack, export = home.report("collections", "export")["path"], home.report("global", "export")["path"]
+    for entry in ("The zebra is called Quentin.", "The okapi is called Ophelia."):
+        agent.call("forget", entry=entry)
+    home.report("erase", everyones, "--confirm")
+    shown = home.cli("collections", "import", pack).output + home.cli("global", "import", export).output
+    assert rows(agent) == [] and shown.count("stays erased") == 4 and "is called" not in shown

@@ -1,4 +1,4 @@
-"""Commands for the global layer, and for collections of facts."""
+"""Commands for the global layer, for collections of facts, and for syncing."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -11,7 +11,7 @@ from dsh_memory_mcp.cli.finding import fact_data, fact_fields, fact_line
 from dsh_memory_mcp.cli.model_jobs import review_options, review_report, skipped_lines
 from dsh_memory_mcp.facts import exports
 from dsh_memory_mcp.facts.record import TYPES
-from dsh_memory_mcp.memory import Memory, collections, facts, global_layer
+from dsh_memory_mcp.memory import Memory, collections, facts, global_layer, sync
 from dsh_memory_mcp.provider import global_candidates
 from dsh_memory_mcp.provider.global_candidates import Candidates
 
@@ -197,6 +197,24 @@ def import_collections(memory: Memory, pack: Path, moves: tuple[str, ...], dry_r
         for each in done
     ]
     return Report({"roots": done}, "\n".join(lines), failed=not all(each.into for each in done))
+
+
+@click.command("sync")
+@click.option("--remote", metavar="URL", help="A private git repository. It is remembered.")
+@click.option("--dialog", is_flag=True, help="Also carry dialog.")
+@click.option("--vault", is_flag=True, help="Also carry notes outside daily/ and digest/, or under a root of your own.")
+@reports
+def sync_machines(memory: Memory, remote: str | None, dialog: bool, vault: bool) -> Report:
+    """Carry your facts and notes between your machines, through git."""
+    done = sync.run(memory, remote, dialog=dialog, vault=vault)
+    counts = {
+        "sent": done.sent,
+        "received": done.received,
+        "conflicts": len(done.conflicts),
+        "failed": len(done.failed),
+    }
+    text = f"Synced with {done.remote} ({'; '.join(f'{name}: {count}' for name, count in counts.items())})."
+    return Report(asdict(done), text, failed=bool(done.failed))
 
 
 def _candidates(result: Candidates, staged: bool = True) -> Report:

@@ -171,6 +171,7 @@ class _Import:
             self.deleted += old is None
             return False
         if not (text := self._cleaned(form.text(data, remarks), owner)):
+            remarks.append("it is empty")
             return False
         if old is not None and note.version(old) != last_version:
             if header.split(text)[1].strip() in old.decode(errors="replace"):

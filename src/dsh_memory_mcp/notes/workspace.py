@@ -28,6 +28,11 @@ def is_dialog(path: str) -> bool:
     return path.startswith(DIALOG) and path.lower().endswith(".jsonl")
 
 
+def is_memory(path: str) -> bool:
+    hidden = path.lower().startswith(_NOT_MEMORY) or "/." in f"/{path}"
+    return (is_note(path) or is_dialog(path)) and not hidden
+
+
 def walk(root: Path, prefix: str = "", exclude: Sequence[str] = ()) -> Iterator[Found]:
     """What is searched: all but what Obsidian, git or the patterns in `exclude` set aside."""
     return _walk(root, prefix, SetAside(root, exclude))
@@ -91,8 +96,7 @@ def find(root: Path, path: str) -> str | None:
     if not os.path.isfile(file):  # noqa: PTH113 (this never raises)
         return None
     stored = _as_stored(root, file.resolve().relative_to(root.resolve()).as_posix(), ignore_case=True)
-    hidden = stored.lower().startswith(_NOT_MEMORY) or "/." in f"/{stored}"
-    return stored if (is_note(stored) or is_dialog(stored)) and not hidden else None
+    return stored if is_memory(stored) else None
 
 
 def writable(root: Path, path: str) -> str:

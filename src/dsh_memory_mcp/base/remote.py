@@ -1,0 +1,122 @@
+"""A set of files on one branch of a git remote. Git does the transport and the authentication, and nothing else.
+
+The branch has a single commit, which each push replaces, so that what is gone from the files is gone from the branch.
+"""
+
+import io
+import os
+import re
+import subprocess
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from dsh_memory_mcp.base import clock, files
+from dsh_memory_mcp.base.errors import Conflict, Invalid, StorageFailure
+
+BRANCH = "lmemory"
+MAX_BYTES = 1024**3
+_REF = f"refs/heads/{BRANCH}"
+_SECONDS = 900
+# Over http a user's name may be a token. Over ssh it is part of the address.
+_CREDENTIALS = re.compile(r"(?i)(?:(?<=http://)|(?<=https://))\S*@|(?<=://)([^/:@\s]*):\S*(?=@)")
+_OF_ANOTHER_REPOSITORY = re.compile(r"GIT_(?:\w*DIR(?:ECTORY|ECTORIES)?|WORK_TREE|INDEX_FILE|NAMESPACE|DEFAULT_HASH)")
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    commit: str  # blank if the branch does not exist
+    contents: dict[str, bytes]
+    refused: list[str]  # symlinks, submodules, and names that are no plain relative paths
+
+
+@dataclass(frozen=True)
+class Remote:
+    url: str
+    scratch: Path  # a repository that lasts for one exchange, and may be deleted at any moment
+    environ: Mapping[str, str]
+
+    def fetch(self) -> Snapshot:
+        self._begin()
+        self._git("fetch", "--quiet", "--no-tags", "--", self.url, f"+{_REF}*:{_REF}*")  # a pattern may match nothing
+        if not (commit := self._git("for-each-ref", "--format=%(objectname)", f"{_REF[:-1]}[{_REF[-1]}]").strip()):
+            return Snapshot("", {}, [])
+        blobs, refused, total = {}, [], 0
+        for entry in filter(None, self._git("ls-tree", "-r", "-l", "-z", _REF).split(b"\0")):
+            about, _, spelled = entry.partition(b"\t")
+            (mode, _, blob, size), name = about.split(), spelled.decode(errors="surrogateescape")
+            if mode.startswith(b"100") and is_plain(name):
+                blobs[name], total = blob, total + int(size)
+            else:
+                refused.append(name)
+        _check_size(total)
+        stream = io.BytesIO(self._git("cat-file", "--batch", stdin=b"".join(blob + b"\n" for blob in blobs.values())))
+        contents = {name: stream.read(int(stream.readline().split()[2]) + 1)[:-1] for name in blobs}
+        return Snapshot(commit.decode(), contents, refused)
+
+    def push(self, contents: Mapping[str, bytes], replacing: str) -> None:
+        """Raises Conflict if the remote refuses, as it does when the branch is no longer at that commit."""
+        _check_size(sum(map(len, contents.values())))
+        self._begin()
+        head = f"commit refs/outgoing\ncommitter lmemory <> {clock.now() // 1000} +0000\ndata 5\nSync\n".encode()
+        rows = (
+            b"M 100644 inline %b\ndata %d\n%b\n" % (name.encode(), len(data), data) for name, data in contents.items()
+        )
+        self._git("-c", "core.ignoreCase=false", "fast-import", "--quiet", stdin=b"".join([head, *rows]))
+        lease = f"--force-with-lease={_REF}:{replacing}"
+        self._git("push", "--porcelain", "--no-verify", "--no-signed", lease, "--", self.url, f"refs/outgoing:{_REF}")
+
+    def discard(self) -> None:
+        for each in files.matching(self.scratch, "objects/*/*"):
+            with suppress(OSError):
+                each.chmod(0o600)  # git makes them read-only, and Windows then refuses to delete them
+        files.remove(self.scratch)
+
+    def _begin(self) -> None:
+        if not self.scratch.exists():
+            files.make_private(self.scratch)
+            self._git("init", "--quiet", "--bare", "--template=")
+
+    def _git(self, *arguments: str, stdin: bytes = b"") -> bytes:
+        options = ["-c", "protocol.ext.allow=never", "-c", "gc.auto=0", "-c", "maintenance.auto=false"]
+        environ = {key: value for key, value in self.environ.items() if not _OF_ANOTHER_REPOSITORY.fullmatch(key)}
+        command = ["git", f"--git-dir={self.scratch}", *options, *arguments]
+        try:
+            done = subprocess.run(command, input=stdin, capture_output=True, env=environ, timeout=_SECONDS, check=False)
+        except OSError as error:
+            raise StorageFailure(f"Could not run git: {error.strerror}. Nothing is lost. Install it.") from None
+        except subprocess.TimeoutExpired:
+            raise StorageFailure(f"{self.url} did not finish in 15 minutes. Nothing is lost. Try again.") from None
+        if done.returncode:
+            is_refusal = arguments[0] == "push" and b"\n!\t" in done.stdout
+            said = " ".join(_without_credentials(done.stderr.decode(errors="replace")).split())[:600]
+            advice = f"Let it take forced pushes to {BRANCH}" if is_refusal else "Check the address and your access"
+            raise (Conflict if is_refusal else StorageFailure)(
+                f"Could not sync with {self.url}. Nothing is lost. {advice}, then sync again. Git said: {said}"
+            )
+        return done.stdout
+
+
+def address(url: str) -> str:
+    """As it may be stored and shown: without credentials, and absolute if it is a folder."""
+    url = url.strip()
+    if not url or url.startswith("-") or not url.isprintable():
+        raise Invalid("That is not the address of a git remote; nothing changed. Give what `git clone` would take.")
+    if re.match(r"[^/\\]{2,}:", url):
+        return re.sub(r"(?i)^(https?://[^?#]*).*", r"\1", _without_credentials(url))
+    return os.path.abspath(os.path.expanduser(url))  # noqa: PTH100, PTH111 (these never raise)
+
+
+def is_plain(name: str) -> bool:
+    """Whether a file's name is one that stays inside the folder, and that git takes as it is."""
+    return not re.search(r'^"|(?:^|/)(?:[./]|$)|[\\\x00-\x1f\ud800-\udfff]', name)
+
+
+def _without_credentials(text: str) -> str:
+    return _CREDENTIALS.sub(lambda match: match[1] or "", text)
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise Invalid("The synced files pass the limit of 1 GiB. Nothing is lost. Sync without --dialog or --vault.")
