@@ -15,7 +15,7 @@ MODULES = {
     "clients": ("install", "import"),
     "commands": ("hook",),
     "model_jobs": ("dream", "review", "extract", "team", "usage", "pricing"),
-    "sharing": ("global", "collections"),
+    "sharing": ("global", "collections", "sync"),
     "ui": ("ui",),
 }
 # These run in the resident if one is up. They read no stdin, name no file, and print only their report.
