@@ -9,7 +9,8 @@ from dsh_memory_mcp.base import clock
 from dsh_memory_mcp.base.files import Json
 from dsh_memory_mcp.cli.console import Command, Report, reports
 from dsh_memory_mcp.facts.record import DOMAINS, LAYERS, TYPES
-from dsh_memory_mcp.memory import Memory, brief, edits, facts, search
+from dsh_memory_mcp.memory import Memory, answers, brief, edits, facts, search, told
+from dsh_memory_mcp.memory.answers import Passage
 from dsh_memory_mcp.memory.currency import Served
 from dsh_memory_mcp.provider import team
 from dsh_memory_mcp.search.view import StoredFact
@@ -44,12 +45,18 @@ def _period(command: Command) -> Command:
     required=True,
     help="Project facts get committed.",
 )
+@click.option("--supersedes", metavar="ID", help="The fact that this one replaces. It stays in history.")
 @fact_fields
 @reports
-def remember(memory: Memory, entry: str, type: str, layer: str, **fields: str | None) -> Report:
+def remember(memory: Memory, entry: str, type: str, layer: str, supersedes: str | None, **fields: str | None) -> Report:
     """Store a rule or a lesson."""
-    done = facts.remember(memory, facts.draft(memory, type=type, layer=layer, entry=entry, **fields))
+    done = facts.remember(
+        memory, facts.draft(memory, type=type, layer=layer, entry=entry, **fields), supersedes=supersedes
+    )
     lines = [f"{'Already stored' if done.duplicate else 'Stored'} as {done.fact.id} in {done.file}"]
+    lines += [
+        f"It replaces {old.id}. To undo that: lmemory restore {old.id}" for old in filter(None, [done.superseded])
+    ]
     lines += [f"Similar: {fact_line(memory, each)}" for each in done.similar]
     if done.similar:
         outdated = done.similar[0].fact.id if len(done.similar) == 1 else "ID"
@@ -99,9 +106,12 @@ def query(memory: Memory, question: tuple[str, ...], limit: int | None, **filter
         return Report(
             {"entries": [fact_data(rule) for rule in standing.rules]}, standing.text or "No rules are stored yet."
         )
-    found = search.recall(memory, " ".join(question), wanted, limit, team.ranker(memory))
-    text = "\n".join(fact_line(memory, each) for each in found)
-    return Report({"entries": [fact_data(each) for each in found]}, text or "No fact fits.")
+    results = answers.recall(memory, " ".join(question), wanted, limit, team.ranker(memory))
+    text = "\n".join(fact_line(memory, each) for each in results.found)
+    weak = [fact_line(memory, each) for each in results.closest]
+    data = {"entries": [fact_data(each) for each in results.found]}
+    data |= {"closest": [fact_data(each) for each in results.closest]} if weak else {}
+    return Report(data, text or "\n".join(["No fact fits." + " The closest:" * bool(weak), *weak]))
 
 
 @click.command("search")
@@ -114,26 +124,49 @@ def query(memory: Memory, question: tuple[str, ...], limit: int | None, **filter
 @click.option("--explain", is_flag=True, help="Show what each signal adds to a hit.")
 @reports
 def search_all(memory: Memory, question: tuple[str, ...], limit: int, explain: bool, **filters: Any) -> Report:
-    """Search facts, notes and dialog."""
-    hits = search.search(memory, " ".join(question), search.filter_of(memory, **filters), limit)
-    blocks = []
-    for number, hit in enumerate(hits, 1):
-        about = [f"{number}. {hit.path}:{hit.start}-{hit.end} (score {hit.score:.2f})", hit.date, hit.title, hit.id]
-        lines = [" · ".join(filter(None, [*about, hit.via and f"via {hit.via}"])), textwrap.indent(hit.text, "   ")]
-        if explain:
-            lines.append("   why: " + ", ".join(f"{name} {value:+.2f}" for name, value in hit.signals.items()))
-        blocks.append("\n".join(lines))
-    data = [
-        {key: value for key, value in vars(hit).items() if value is not None and (explain or key != "signals")}
-        for hit in hits
+    """Search facts, notes, dialog, commits and documents."""
+    results = answers.passages(memory, " ".join(question), search.filter_of(memory, **filters), limit, explain=explain)
+    found, weak = ([_block(*each) for each in enumerate(some, 1)] for some in (results.found, results.closest))
+    data = {"hits": [_given(vars(each)) for each in results.found]}
+    data |= {"closest": [_given(vars(each)) for each in results.closest]} if weak else {}
+    return Report(data, "\n\n".join(found or ["No relevant memory found." + " The closest:" * bool(weak), *weak]))
+
+
+@click.command("told")
+@click.argument("session", required=False)
+@reports
+def show_told(memory: Memory, session: str | None) -> Report:
+    """Show what hooks told a conversation unasked, when and why.
+
+    SESSION is the client's id for it; by default, the latest one in this project.
+    """
+    rows = told.listing(memory, session)
+    lines = [
+        f"{clock.local(row.at, memory.zone):%Y-%m-%d %H:%M:%S}  {row.moment:<7}  {row.what}  {row.why}" for row in rows
     ]
-    return Report({"hits": data}, "\n\n".join(blocks) or "No relevant memory found.")
+    return Report({"told": rows}, "\n".join([f"Session {rows[0].session}", *lines]) if rows else "Nothing was told.")
 
 
-def fact_line(memory: Memory, stored: StoredFact) -> str:
-    fact = stored.fact
-    return f"{fact.id}  {clock.day(fact.created_at, memory.zone)}  {fact.layer} {fact.type}  {fact.entry}"
+def fact_line(memory: Memory, stored: StoredFact | Served) -> str:
+    fact, data = stored.fact, fact_data(stored)
+    remarks = "".join(f"\n    {name}: {data[name]}" for name in ("stale", "changed") if name in data)
+    return f"{fact.id}  {clock.day(fact.at, memory.zone)}  {fact.layer} {fact.type}  {fact.entry}{remarks}"
 
 
 def fact_data(stored: StoredFact | Served) -> Json:
-    return stored.fact.to_row() | {"file": stored.file} | ({"score": stored.score} if stored.score else {})
+    return stored.fact.to_row() | _given(
+        {name: getattr(stored, name, None) for name in ("file", "score", "stale", "changed")}
+    )
+
+
+def _block(number: int, hit: Passage) -> str:
+    about = [f"{number}. {hit.path}:{hit.start}-{hit.end} (score {hit.score:.2f})", hit.date, hit.title, hit.id]
+    why = ", ".join(f"{name} {value:+.2f}" for name, value in (hit.signals or {}).items())
+    remarks = _given({"stale": hit.stale, "changed": hit.changed, "why": why or None})
+    body = [hit.text, textwrap.indent(hit.context or "", "| "), *(f"{name}: {text}" for name, text in remarks.items())]
+    heading = " · ".join(filter(None, [*about, hit.via and f"via {hit.via}"]))
+    return "\n".join([heading, *(textwrap.indent(part, "   ") for part in body if part)])
+
+
+def _given(values: Json) -> Json:
+    return {key: value for key, value in values.items() if value is not None}

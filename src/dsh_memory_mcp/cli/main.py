@@ -9,7 +9,7 @@ from dsh_memory_mcp.resident import address, reach
 
 # Each command by the module that defines it. A module loads only when it is needed.
 MODULES = {
-    "finding": ("remember", "update", "delete", "query", "search"),
+    "finding": ("remember", "update", "delete", "query", "search", "told"),
     "upkeep": ("status", "stats", "index", "catalog", "config", "stop"),
     "safety": ("history", "restore", "erase", "relocate", "doctor"),
     "clients": ("install", "import"),

@@ -1,12 +1,14 @@
 """Commands that undo, erase, relocate and check."""
 
 import textwrap
+from collections.abc import Iterator
 
 import click
 
 from dsh_memory_mcp.base import clock
 from dsh_memory_mcp.base.files import Json
 from dsh_memory_mcp.cli.console import Report, counted, reports
+from dsh_memory_mcp.clients import install
 from dsh_memory_mcp.facts import record
 from dsh_memory_mcp.memory import Memory, doctor, erasure, relocation, versions
 from dsh_memory_mcp.memory.doctor_checks import Finding
@@ -86,22 +88,39 @@ def relocate(memory: Memory, old: str, new: str, undo: bool) -> Report:
 @reports
 def run_doctor(memory: Memory, fix: bool, move_legacy: bool) -> Report:
     """Check the stores, and say how to mend each flaw."""
-    result = doctor.examine(memory, fix=fix, move_legacy=move_legacy)
+    clients = install.connections(memory)
+    result = doctor.examine(memory, fix=fix, move_legacy=move_legacy, more=_dead_entries(clients))
     lines = [f"{each.file}:{each.line}: fixed: {each.problem}" for each in result.fixed]
     for each in result.findings:
         lines += [
             f"{each.file}:{each.line}: {'advice' if each.advice else 'error'}: {each.problem}",
             f"  {each.remedy}",
         ]
+    lines += map(_client_line, clients)
     lines.append(f"Index: {result.index}. Model: {result.model}. Findings: {len(result.findings) or 'none'}.")
     data = {
         "healthy": result.healthy,
         "index": result.index,
         "model": result.model,
+        "clients": clients,
         "findings": [_finding_data(each) for each in result.findings],
         "fixed": [_finding_data(each) for each in result.fixed],
     }
     return Report(data, "\n".join(lines), failed=not result.healthy)
+
+
+def _dead_entries(clients: list[install.Connection]) -> Iterator[Finding]:
+    for client in clients:
+        for dead in client.dead:
+            problem = f"{client.title} starts {dead.program}, which is no longer there."
+            yield Finding("dead-entry", str(dead.file), 1, problem, f"Run `lmemory install {client.client}`.")
+
+
+def _client_line(client: install.Connection) -> str:
+    state = "connected" if client.connected else f"not connected; run `lmemory install {client.client}`"
+    hook = f"Its hook last ran at {client.last_hook}." if client.last_hook else "Its hook has not run yet."
+    unreadable = "".join(f" {path} cannot be read." for path in client.unreadable)
+    return f"{client.title}: {state}.{f' {hook}' if client.has_hooks else ''}{unreadable}"
 
 
 def _finding_data(finding: Finding) -> Json:

@@ -4,6 +4,7 @@ import io
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import tzinfo
+from itertools import islice
 from pathlib import Path
 
 from dsh_memory_mcp.base import files
@@ -13,7 +14,6 @@ from dsh_memory_mcp.dialog.turns import Turn
 
 LineTest = Callable[[int, bytes], bool]  # takes a line's number and its bytes
 
-_TAIL_BYTES = 256 * 1024
 # What a row says of its turn, as opposed to what was said.
 _BOOKKEEPING = ("session_id", "role", "at", "created_at", "name", "project", "projectId", "id", "type")
 
@@ -27,12 +27,12 @@ def read(root: Path, path: str, zone: tzinfo, only: LineTest | None = None) -> I
                 yield raw, _turn_in(raw, zone)
 
 
-def tail(root: Path, path: str, zone: tzinfo) -> list[Turn]:
-    """The last turns of a file of any size."""
-    file = files.confine(root, root / path)
+def between(root: Path, path: str, zone: tzinfo, first: int, last: int | None = None) -> dict[int, Turn]:
+    """The turns on some lines, by their numbers. The others are not parsed."""
+    file, first = files.confine(root, root / path), max(first, 1)
     with files.reporting("read", file), file.open("rb") as lines:
-        lines.seek(max(lines.seek(0, io.SEEK_END) - _TAIL_BYTES, 0))
-        return [turn for raw in lines if (turn := _turn_in(raw, zone))]
+        wanted = enumerate(islice(lines, first - 1, last), first)
+        return {number: turn for number, raw in wanted if (turn := _turn_in(raw, zone))}
 
 
 def reword(root: Path, path: str, zone: tzinfo, change: Callable[[Turn, str], str], only: LineTest) -> None:

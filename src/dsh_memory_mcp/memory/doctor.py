@@ -1,5 +1,6 @@
 """The doctor: what is wrong with the stores, and mending what is safe to mend."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from dsh_memory_mcp.base import files
@@ -40,8 +41,8 @@ class Diagnosis:
         return all(finding.advice for finding in self.findings)
 
 
-def examine(memory: Memory, *, fix: bool = False, move_legacy: bool = False) -> Diagnosis:
-    """Without `fix` or `move_legacy`, no memory file changes."""
+def examine(memory: Memory, *, fix: bool = False, move_legacy: bool = False, more: Iterable[Finding] = ()) -> Diagnosis:
+    """Without `fix` or `move_legacy`, no memory file changes. `more` is what a caller found outside the stores."""
     memory.index.expire()
     fixed = _move_legacy(memory) if move_legacy else []
     findings = _findings(memory)
@@ -53,7 +54,7 @@ def examine(memory: Memory, *, fix: bool = False, move_legacy: bool = False) -> 
         index = "not fully checked"
     embedder = memory.index.embedder
     model = f"{embedder.name}, {embedder.state}" if memory.settings.semantic else "off"
-    return Diagnosis(sorted(findings, key=lambda finding: finding.advice), fixed, index, model)
+    return Diagnosis(sorted([*findings, *more], key=lambda finding: finding.advice), fixed, index, model)
 
 
 def _findings(memory: Memory) -> list[Finding]:

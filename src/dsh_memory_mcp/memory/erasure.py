@@ -19,7 +19,7 @@ from dsh_memory_mcp.facts import derived, folders, record
 from dsh_memory_mcp.facts import file as fact_file
 from dsh_memory_mcp.facts.folders import Folder
 from dsh_memory_mcp.facts.record import Fact
-from dsh_memory_mcp.memory import facts, notes, traces, versions
+from dsh_memory_mcp.memory import capture, facts, notes, traces, versions
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.notes import excerpts, header, workspace
 
@@ -47,6 +47,7 @@ def forget(
             memory.notify("A global fact has this text. Only a person can erase it, with `lmemory erase --fact`.")
         return fact.layer != "global" or allow_global
 
+    capture.store_waiting(memory)
     places = _fact_folders(memory)
     found = [each for text in spellings for each in _stored(memory, places, text) if each[1].entry in spellings]
     past = _past_facts(memory)
@@ -86,6 +87,7 @@ def erase_fact(memory: Memory, fact_id: str) -> list[str]:
 
 def erase_file(memory: Memory, name: str) -> str:
     """Erase a note with its history, a dialog with its excerpts, or as `DIALOG:LINE` one turn."""
+    capture.store_waiting(memory)
     path, _, line = name.rpartition(":")
     if not (line.isdecimal() and path.lower().endswith(".jsonl")):
         path, line = name, ""
@@ -104,6 +106,7 @@ def erase_project_dialog(memory: Memory) -> int:
     """Erase every turn of this project, and its excerpts. Returns how many turns."""
     project = memory.require_project()
     with files.write_lock():
+        capture.store_waiting(memory)
         paths = _dialog_paths(memory)
         doomed = [turn for path in paths for turn in _turns(memory, path) if turn.project in project.marks]
         _remember_turns(doomed)

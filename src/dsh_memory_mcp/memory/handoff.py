@@ -17,6 +17,7 @@ from dsh_memory_mcp.search.tokens import tokens
 _TRIED = 5  # conversations, since the last few may be small talk
 _A_REQUEST = 3  # words; "thanks" and "gotta run" have fewer
 _ITEMS = 6
+_LINES_READ = 200
 _RESUMING = re.compile(
     r"(?i)\bwhere (?:did|had|have|were|was|are) (?:we|I|you)\b(?: (?:leave off|left off|stop|g[eo]t to|up to|at)|\W*$)"
     r"|\b(?:we|I|you) (?:left off|were (?:working on|doing|in the middle of))\b"
@@ -33,6 +34,7 @@ _RESUMING = re.compile(
 @dataclass(frozen=True)
 class Handoff:
     path: str
+    line: int  # of the request
     at: int
     request: str
     reply: str
@@ -50,7 +52,8 @@ class Handoff:
             if with_reply or not self.todos
             else "",
         }
-        heading = f"Where the last session stopped ({clock.day(self.at, memory.zone)}; memory_read {self.path}):"
+        day = clock.day(self.at, memory.zone)
+        heading = f"Where the last session stopped ({day}; memory_read {self.path} from line {self.line}):"
         return "\n".join([heading, *(f"- {name}: {as_data(value)}" for name, value in parts.items() if value)])
 
 
@@ -60,14 +63,12 @@ def latest(memory: Memory, skip: Set[str] = frozenset()) -> Handoff | None:
     ours = [file for file in dialogs if file.project in (memory.marks or {None})]
     for file in sorted(ours, key=lambda file: (file.at or 0, file.path), reverse=True)[:_TRIED]:
         try:
-            turns = [
-                turn
-                for turn in dialog_store.tail(memory.workspace, file.path, memory.zone)
-                if memory.sees(turn.project)
-            ]
+            numbered = dialog_store.between(memory.workspace, file.path, memory.zone, first=file.lines - _LINES_READ)
         except StorageFailure:  # erased just now
             continue
-        if found := _of(file.path, file.at or 0, turns):
+        if found := _of(
+            file.path, file.at or 0, {n: turn for n, turn in numbered.items() if memory.sees(turn.project)}
+        ):
             return found
     return None
 
@@ -76,17 +77,18 @@ def is_asked_for(prompt: str) -> bool:
     return len(prompt) < 200 and bool(_RESUMING.search(prompt))
 
 
-def _of(path: str, at: int, turns: list[Turn]) -> Handoff | None:
-    asked = [index for index, turn in enumerate(turns) if turn.role == "user" and _is_a_request(turn.text)]
-    worked = [index for index, turn in enumerate(turns) if turn.work]
+def _of(path: str, at: int, turns: dict[int, Turn]) -> Handoff | None:
+    asked = [index for index, turn in turns.items() if turn.role == "user" and _is_a_request(turn.text)]
+    worked = [index for index, turn in turns.items() if turn.work]
     # What the last work was for, rather than the goodbye that followed it.
     start = max((index for index in asked if worked and index < worked[-1]), default=max(asked, default=None))
     if start is None:
         return None
-    done = [turn.work for turn in turns if turn.work]
-    replies = [turn.text for turn in turns[start:] if turn.role == "assistant"]
+    done = [turn.work for turn in turns.values() if turn.work]
+    replies = [turn.text for index, turn in turns.items() if index > start and turn.role == "assistant"]
     return Handoff(
         path=path,
+        line=start,
         at=at,
         request=turns[start].text,
         reply=next(filter(_is_a_request, reversed(replies)), ""),

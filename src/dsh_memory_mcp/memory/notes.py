@@ -120,9 +120,13 @@ def read(
     all_projects: bool = False,
 ) -> Reading:
     """Lines of a note or dialog file, named by its path or as a wikilink names it."""
-    path = locate(memory, name, all_projects)
+    # No path in the workspace can have a colon on every system, and the repository's all do.
+    data = memory.reader(repository=True).text_of(name) if ":" in name else None
+    path = locate(memory, name, all_projects) if data is None else name
     everyones = all_projects or path in memory.caller.session.offered
-    lines = reading.read_lines(memory, memory.workspace / path, start or 1, end, budget, offset, all_projects=everyones)
+    lines = reading.read_lines(
+        memory, memory.workspace / path, start or 1, end, budget, offset, all_projects=everyones, data=data
+    )
     if lines.cut_at is None and lines.end < min(end or lines.total, lines.total):
         memory.notify(f"This is lines {lines.start}-{lines.end} of {lines.total}. Read on with start={lines.end + 1}.")
 

@@ -1,6 +1,7 @@
 """Read as many lines of a memory file as a reply holds."""
 
 import hashlib
+import io
 import json
 from contextlib import suppress
 from dataclasses import dataclass
@@ -35,13 +36,17 @@ def read_lines(
     offset: int = 0,
     *,
     all_projects: bool = False,
+    data: bytes | None = None,
 ) -> Lines:
-    """Streamed, since a dialog may have any size. `offset` skips so many characters of the first line."""
+    """Streamed, since a dialog may have any size. `offset` skips so many characters of the first line.
+
+    `data` stands in for the file, where that is a commit or a document of the repository.
+    """
     if start < 1 or (end is not None and end < start):
         raise Invalid(f"Lines {start} to {end} are no range. Lines count from 1, and end is not before start.")
     digest, taken, total = hashlib.sha256(), list[str](), 0
     cut_at, skipped = None, list[Problem]()
-    with files.reporting("read", file), file.open("rb") as lines:
+    with files.reporting("read", file), file.open("rb") if data is None else io.BytesIO(data) as lines:
         for total, raw in enumerate(lines, 1):
             digest.update(raw)
             if total != start + len(taken) or total > (end or total):

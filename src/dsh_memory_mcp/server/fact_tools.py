@@ -8,7 +8,7 @@ from pydantic import Field
 from dsh_memory_mcp.base import clock
 from dsh_memory_mcp.base.files import Json
 from dsh_memory_mcp.facts.record import DOMAINS, LAYERS, MAX_ENTRY, TYPES
-from dsh_memory_mcp.memory import Memory, brief, currency, erasure, facts, reading, search
+from dsh_memory_mcp.memory import Memory, answers, brief, currency, erasure, facts, reading, search
 from dsh_memory_mcp.memory.currency import Served
 from dsh_memory_mcp.provider import team
 from dsh_memory_mcp.server.toolbox import ADDS, CHANGES, READS, fitting, one_of, tool
@@ -64,6 +64,7 @@ class Remembered:
 class Recalled:
     entries: list[Entry]
     brief: str | None = None
+    closest: list[Entry] | None = None
 
 
 @dataclass
@@ -158,7 +159,8 @@ def recall(
     missing_cues: bool = False,
 ) -> Recalled:
     """Find saved rules and lessons by meaning, in any language. Call it before you start a task, choose a tool or
-    debug an error. Without query: the standing rules, for the start of a session. Empty when nothing fits."""
+    library, or debug an error. Without query: the standing rules. When nothing fits, `closest` has weak matches.
+    Check a fact that is marked `stale` before you rely on it."""
     wanted = search.filter_of(
         memory, since=since, until=until, id=id, type=type, domain=domain, scope=scope, layer=layer,
         missing_cues=missing_cues,
@@ -169,8 +171,12 @@ def recall(
         return Recalled(
             fitting(memory, entries, "The brief quotes them all.", reserve=len(standing.text)), standing.text
         )
-    found = currency.served(memory, search.recall(memory, query or "", wanted, limit, team.ranker(memory)))
-    return Recalled(fitting(memory, [_entry(memory, each, each.file.name) for each in found], "Narrow the query."))
+    results = answers.recall(memory, query or "", wanted, limit, team.ranker(memory))
+    found, closest = (
+        fitting(memory, [_entry(memory, each, each.file.name) for each in some], "Narrow the query.")
+        for some in (results.found, results.closest)
+    )
+    return Recalled(found, closest=closest or None)
 
 
 @tool(CHANGES)

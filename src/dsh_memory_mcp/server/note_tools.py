@@ -6,7 +6,8 @@ from typing import Annotated
 from pydantic import Field
 
 from dsh_memory_mcp.base.errors import choose
-from dsh_memory_mcp.memory import Memory, capture, notes, search
+from dsh_memory_mcp.memory import Memory, answers, capture, notes, search
+from dsh_memory_mcp.memory.answers import Passage
 from dsh_memory_mcp.notes.note import KINDS
 from dsh_memory_mcp.provider import triggers
 from dsh_memory_mcp.server.toolbox import ADDS, CHANGES, READS, fitting, one_of, tool
@@ -15,22 +16,9 @@ _MAX_HITS = 50
 
 
 @dataclass
-class Hit:
-    path: str
-    start: int
-    end: int
-    score: float
-    text: str
-    date: str
-    kind: str
-    title: str | None = None
-    via: str | None = None
-    id: str | None = None
-
-
-@dataclass
 class Hits:
-    hits: list[Hit]
+    hits: list[Passage]
+    closest: list[Passage] | None = None
 
 
 @dataclass
@@ -51,19 +39,16 @@ def memory_search(
     include_superseded: bool = False,
     scope: Annotated[str, one_of("mine", "team")] = "mine",
 ) -> Hits:
-    """Search notes, past conversations and facts together. Call it whenever the user refers to earlier work, people or
-    decisions, and before you say that you don't know. Ask a whole question, in any language; "last week" works.
-    scope=team adds private notes."""
+    """Search past conversations, notes, facts, commits and the repository's documents. Call it when the user refers to
+    earlier work ("last time", "上次"), asks why something is as it is, when an error looks familiar, and before you say
+    that you don't know. Ask a whole question, in any language; "last week" works. scope=team adds private notes."""
     private = choose("scope", scope, ("mine", "team")) == "team"
     wanted = search.filter_of(
         memory, since=since, until=until, all_projects=all_projects, superseded=include_superseded, private=private
     )
-    hits = [
-        Hit(hit.path, hit.start, hit.end, hit.score, hit.text, hit.date, hit.kind, hit.title, hit.via, hit.id)
-        for hit in search.search(memory, query, wanted, min(max(limit, 1), _MAX_HITS), min_score)
-    ]
-    memory.caller.session.offered.update(hit.path for hit in hits if all_projects)
-    return Hits(fitting(memory, hits, "Narrow the query, or use since and until."))
+    results = answers.passages(memory, query, wanted, min(max(limit, 1), _MAX_HITS), min_score)
+    advice = "Narrow the query, or use since and until."
+    return Hits(fitting(memory, results.found, advice), fitting(memory, results.closest, advice) or None)
 
 
 @tool(CHANGES)
@@ -100,7 +85,8 @@ def memory_read(
     offset: Annotated[int, Field(ge=0)] = 0,
     all_projects: bool = False,
 ) -> notes.Reading:
-    """Read a note or dialog file by path or wikilink name, or its lines start to end. offset: characters to skip."""
+    """Read a note, dialog, commit or document by a hit's path or a wikilink name, or its lines start to end.
+    offset: characters to skip."""
     return notes.read(memory, path, start, end, offset=offset, all_projects=all_projects)
 
 

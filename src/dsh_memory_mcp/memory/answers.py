@@ -1,0 +1,81 @@
+"""What a question gets, as tools, commands and pages show it: ranked, and with what is known against each fact."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from dsh_memory_mcp.base import clock
+from dsh_memory_mcp.memory import currency, handoff, relocation, search
+from dsh_memory_mcp.memory.access import Memory
+from dsh_memory_mcp.memory.currency import Served
+from dsh_memory_mcp.search.query import Hit, Results
+from dsh_memory_mcp.search.view import Filter, StoredFact
+
+
+@dataclass(frozen=True, kw_only=True)
+class Passage:
+    path: str
+    start: int
+    end: int
+    score: float
+    text: str
+    date: str
+    kind: str
+    title: str | None = None
+    via: str | None = None
+    id: str | None = None
+    context: str | None = None
+    stale: str | None = None
+    changed: str | None = None
+    signals: dict[str, float] | None = None  # on request: what each added to the score
+
+
+def recall(
+    memory: Memory, question: str, wanted: Filter, limit: int | None = None, ranker: search.Ranker | None = None
+) -> Results[Served]:
+    results = search.recall_or_closest(memory, question, wanted, limit, ranker)
+    found, closest = (currency.served(memory, each) for each in (results.found, results.closest))
+    order = currency.ranked([(each.score or 0, each) for each in found])
+    return Results([replace(found[place], score=score) for place, score in order], closest)
+
+
+def passages(
+    memory: Memory, question: str, wanted: Filter, limit: int = 5, min_score: float = 0, *, explain: bool = False
+) -> Results[Passage]:
+    """From facts, notes, dialog and the repository."""
+    results = search.search_or_closest(memory, question, wanted, limit, min_score)
+    found, closest = (_passages(memory, hits, explain) for hits in (results.found, results.closest))
+    if handoff.is_asked_for(question) and not (wanted.since or wanted.until) and (stopped := handoff.latest(memory)):
+        found, closest = [_of_handoff(memory, stopped), *found][:limit], []
+    if wanted.all_projects:
+        memory.caller.session.offered.update(each.path for each in found + closest)
+    else:
+        relocation.tell_of_doubts(memory)
+    return Results(found, closest)
+
+
+def in_order(memory: Memory, hits: list[Hit]) -> list[tuple[Hit, Served | None]]:
+    """Each hit with its fact as it is served, and what is outdated moved down."""
+    facts = [StoredFact(hit.fact, Path(hit.path), hit.start, hit.score) for hit in hits if hit.fact]
+    served = iter(currency.served(memory, facts))
+    scored = [(hit.score, next(served) if hit.fact else None) for hit in hits]
+    return [(replace(hits[place], score=score), scored[place][1]) for place, score in currency.ranked(scored)]
+
+
+def _passages(memory: Memory, hits: list[Hit], explain: bool) -> list[Passage]:
+    shared = ("path", "start", "end", "score", "text", "date", "kind", "title", "via", "id", "context")
+    return [
+        Passage(
+            **{name: getattr(hit, name) for name in shared},
+            stale=served.stale if served else None,
+            changed=served.changed if served else None,
+            signals=hit.signals if explain else None,
+        )
+        for hit, served in in_order(memory, hits)
+    ]
+
+
+def _of_handoff(memory: Memory, stopped: handoff.Handoff) -> Passage:
+    text, date = stopped.text(memory, with_reply=True), clock.day(stopped.at, memory.zone)
+    return Passage(
+        path=stopped.path, start=stopped.line, end=stopped.line, score=1, text=text, date=date, kind="dialog"
+    )
