@@ -19,8 +19,7 @@ from dsh_memory_mcp.clients import tool_calls, transcript_files, transcript_line
 from dsh_memory_mcp.clients.tool_calls import Call, Purpose, Result, Worklog, as_object
 from dsh_memory_mcp.clients.transcript_files import Log
 from dsh_memory_mcp.clients.transcript_lines import About, Copied, Happening, Said, TurnEnd, Withdrawal
-from dsh_memory_mcp.dialog import injected, work
-from dsh_memory_mcp.dialog import store as dialog_store
+from dsh_memory_mcp.dialog import dialog_files, injected, work
 from dsh_memory_mcp.dialog.session import Holders, path_of, words
 from dsh_memory_mcp.dialog.turns import Turn
 from dsh_memory_mcp.memory import Memory, capture
@@ -356,7 +355,7 @@ class _Replay:
         with suppress(Failure):
             for each in _speech_in(transcript) if transcript else ():
                 self._left.append(self._words(each))
-            for _, turn in () if transcript else dialog_store.read(memory.workspace, path_of(parent), memory.zone):
+            for _, turn in () if transcript else dialog_files.read(memory.workspace, path_of(parent), memory.zone):
                 self._left += [words(turn.role, turn.text)] if turn else []
         self._left.reverse()
 

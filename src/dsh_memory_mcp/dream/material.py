@@ -8,7 +8,7 @@ from itertools import chain, zip_longest
 
 from dsh_memory_mcp.base import clock, files
 from dsh_memory_mcp.base.errors import Failure
-from dsh_memory_mcp.dialog import store as dialog_store
+from dsh_memory_mcp.dialog import dialog_files
 from dsh_memory_mcp.facts.record import Fact
 from dsh_memory_mcp.memory import Memory, notes, search
 from dsh_memory_mcp.notes import note
@@ -101,7 +101,7 @@ def _pieces(memory: Memory, file: File) -> Iterator[_Piece]:
 
 
 def _turns(memory: Memory, file: File) -> Iterator[_Piece]:
-    for number, (raw, turn) in enumerate(dialog_store.read(memory.workspace, file.path, memory.zone), 1):
+    for number, (raw, turn) in enumerate(dialog_files.read(memory.workspace, file.path, memory.zone), 1):
         if turn and turn.role != "system":
             text = packing.ends(turn.text, _MAX_TURN.get(turn.role, _MAX_REPLY), f" [… all is in line {number} …] ")
             yield _Piece(

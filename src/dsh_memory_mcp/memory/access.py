@@ -13,7 +13,7 @@ from dsh_memory_mcp.facts import folders, registry
 from dsh_memory_mcp.facts.folders import Folder
 from dsh_memory_mcp.facts.store import FactStore
 from dsh_memory_mcp.memory.caller import Caller
-from dsh_memory_mcp.notes.store import NoteStore
+from dsh_memory_mcp.notes.writer import NoteStore
 from dsh_memory_mcp.search.index import OPEN_INDEXES, Index
 from dsh_memory_mcp.search.reader import Reader
 from dsh_memory_mcp.search.view import Filter

@@ -13,7 +13,7 @@ from dsh_memory_mcp.base import clock, erased, files, git, history, home, maskin
 from dsh_memory_mcp.base.erased import Erasure, Erasures
 from dsh_memory_mcp.base.errors import Failure, Invalid, NotFound, StorageFailure, choose
 from dsh_memory_mcp.base.history import Version
-from dsh_memory_mcp.dialog import store as dialog_store
+from dsh_memory_mcp.dialog import dialog_files
 from dsh_memory_mcp.dialog.turns import Turn
 from dsh_memory_mcp.facts import derived, folders, record
 from dsh_memory_mcp.facts import file as fact_file
@@ -114,7 +114,7 @@ def erase_project_dialog(memory: Memory) -> int:
         _edit_excerpts(memory, lambda owner, said: "" if owner in project.marks else said)
         _drop_excerpts(memory, doomed)
         for path in paths:
-            dialog_store.drop(memory.workspace, path, memory.zone, lambda turn: turn.project in project.marks)
+            dialog_files.drop(memory.workspace, path, memory.zone, lambda turn: turn.project in project.marks)
     _purge(memory)
     if not doomed:
         raise NotFound(
@@ -256,11 +256,11 @@ def _erase_dialog(memory: Memory, path: str) -> bool:
 
 def _erase_turn(memory: Memory, path: str, number: int) -> bool:
     with files.write_lock():
-        lines = enumerate(dialog_store.read(memory.workspace, path, memory.zone), 1)
+        lines = enumerate(dialog_files.read(memory.workspace, path, memory.zone), 1)
         doomed = [turn for each, (_, turn) in lines if each == number and turn]
         _remember_turns(doomed)
         _drop_excerpts(memory, doomed)
-        dialog_store.reword(memory.workspace, path, memory.zone, lambda turn, text: "", only=lambda n, _: n == number)
+        dialog_files.reword(memory.workspace, path, memory.zone, lambda turn, text: "", only=lambda n, _: n == number)
     return bool(doomed)
 
 
@@ -284,14 +284,14 @@ def _scrub_dialog(memory: Memory, erasures: Erasures, texts: Iterable[str] = (""
 
     paths = []
     for path in _dialog_paths(memory):
-        suspects = (turn for _, turn in dialog_store.read(memory.workspace, path, memory.zone, is_suspect) if turn)
+        suspects = (turn for _, turn in dialog_files.read(memory.workspace, path, memory.zone, is_suspect) if turn)
         if found := [turn for turn in suspects if spared(turn, turn.text) != turn.text]:
             changed += found
             paths.append(path)
     _drop_excerpts(memory, changed)
     _edit_excerpts(memory, lambda owner, said: erasures.blanked(said, "", erased.LONG_AGO, {owner} if owner else set()))
     for path in paths:
-        dialog_store.reword(memory.workspace, path, memory.zone, spared, only=is_suspect)
+        dialog_files.reword(memory.workspace, path, memory.zone, spared, only=is_suspect)
 
 
 def _drop_excerpts(memory: Memory, turns: list[Turn]) -> None:
@@ -330,7 +330,7 @@ def _dialog_paths(memory: Memory) -> list[str]:
 
 
 def _turns(memory: Memory, path: str) -> list[Turn]:
-    return [turn for _, turn in dialog_store.read(memory.workspace, path, memory.zone) if turn]
+    return [turn for _, turn in dialog_files.read(memory.workspace, path, memory.zone) if turn]
 
 
 def _purge(memory: Memory) -> None:

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from dsh_memory_mcp.base import clock
 from dsh_memory_mcp.base.errors import StorageFailure
-from dsh_memory_mcp.dialog import store as dialog_store
-from dsh_memory_mcp.dialog import work
+from dsh_memory_mcp.dialog import dialog_files, work
 from dsh_memory_mcp.dialog.turns import Turn
 from dsh_memory_mcp.memory import notes
 from dsh_memory_mcp.memory.access import Memory
@@ -63,7 +62,7 @@ def latest(memory: Memory, skip: Set[str] = frozenset()) -> Handoff | None:
     ours = [file for file in dialogs if file.project in (memory.marks or {None})]
     for file in sorted(ours, key=lambda file: (file.at or 0, file.path), reverse=True)[:_TRIED]:
         try:
-            numbered = dialog_store.between(memory.workspace, file.path, memory.zone, first=file.lines - _LINES_READ)
+            numbered = dialog_files.between(memory.workspace, file.path, memory.zone, first=file.lines - _LINES_READ)
         except StorageFailure:  # erased just now
             continue
         if found := _of(

@@ -11,7 +11,7 @@ from pathlib import Path
 from dsh_memory_mcp.base import erased, files, home, masking, remote
 from dsh_memory_mcp.base.erased import Erasures
 from dsh_memory_mcp.base.errors import Conflict, Failure, Invalid
-from dsh_memory_mcp.dialog import store as dialog_store
+from dsh_memory_mcp.dialog import dialog_files
 from dsh_memory_mcp.dialog.turns import Turn
 from dsh_memory_mcp.facts import file as fact_file
 from dsh_memory_mcp.facts import folders, record
@@ -200,8 +200,8 @@ def _reworded(memory: Memory, data: bytes, change: Callable[[Turn, str], str]) -
     scratch = home.drafts() / "sync" / "dialog.jsonl"
     with files.write_lock():
         files.replace(scratch, data, durable=False)
-        dialog_store.reword(scratch.parent, scratch.name, memory.zone, change, only=lambda *_: True)
-        turns = sum(bool(turn) for _, turn in dialog_store.read(scratch.parent, scratch.name, memory.zone))
+        dialog_files.reword(scratch.parent, scratch.name, memory.zone, change, only=lambda *_: True)
+        turns = sum(bool(turn) for _, turn in dialog_files.read(scratch.parent, scratch.name, memory.zone))
         return files.read(scratch) if turns else None
 
 

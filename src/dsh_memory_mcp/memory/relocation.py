@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from dsh_memory_mcp.base import files, history, home, projects
 from dsh_memory_mcp.base.errors import Failure, Invalid, NotFound
 from dsh_memory_mcp.base.projects import Project
-from dsh_memory_mcp.dialog import store as dialog_store
+from dsh_memory_mcp.dialog import dialog_files
 from dsh_memory_mcp.memory import notes, versions
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.memory.session_state import SessionState
@@ -84,7 +84,7 @@ def _census(memory: Memory) -> tuple[Counter[tuple[str, str, str | None]], int]:
     for path in workspace.paths(memory.workspace):
         try:
             if workspace.is_dialog(path):
-                turns = (turn for _, turn in dialog_store.read(memory.workspace, path, memory.zone) if turn)
+                turns = (turn for _, turn in dialog_files.read(memory.workspace, path, memory.zone) if turn)
                 found.update(("turns", turn.project, turn.folder) for turn in turns if turn.project)
             elif mark := notes.mark_of(path, data := files.read(memory.workspace / path) or b""):
                 found["notes", mark, home.absolute(note.parse(path, data).values.get("project"))] += 1

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict
 
 from dsh_memory_mcp.base import files, git, home, projects
 from dsh_memory_mcp.base.errors import Invalid, NotFound, StorageFailure
-from dsh_memory_mcp.dialog import store as dialog_store
+from dsh_memory_mcp.dialog import dialog_files
 from dsh_memory_mcp.dialog.injected import SIGNATURE
 from dsh_memory_mcp.facts import record
 from dsh_memory_mcp.facts.record import Fact
@@ -189,7 +189,7 @@ def _unread(memory: Memory, path: str) -> list[_Window]:
     progress = files.read_object(_progress_file(path))
     read = {fact_type: set(progress.get(fact_type, [])) for fact_type in record.TYPES}
     new: defaultdict[tuple[str, str | None], list[_Said]] = defaultdict(list)
-    for _, turn in dialog_store.read(memory.workspace, path, memory.zone):
+    for _, turn in dialog_files.read(memory.workspace, path, memory.zone):
         if turn and turn.role in _MAX_TURN and (text := _QUOTES_MEMORY.sub("", turn.text).strip()):
             said = _Said(
                 turn.role, packing.ends(text, _MAX_TURN[turn.role]), files.digest([turn.role, turn.at, turn.text])
