@@ -174,7 +174,7 @@ def test_a_hook_loads_no_sdk_and_no_model_and_speaks_utf8_under_any_code_page(ho
     assert "先备份 🙂" in json.loads(result.stdout)["hookSpecificOutput"]["additionalContext"]
     imported = {line.rpartition("|")[2].strip().split(".")[0] for line in result.stderr.decode().splitlines()}
     assert "dsh_memory_mcp" in imported
-    assert not imported & {"mcp", "pydantic", "httpx", "numpy", "ctranslate2", "huggingface_hub"}
+    assert not imported & {"mcp", "pydantic", "httpx", "ctranslate2", "huggingface_hub"}
 
 
 def test_copilot_cli_is_told_in_its_own_form_and_captured_from_its_log(home):

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from dsh_memory_mcp.clients import transcripts
+from dsh_memory_mcp.clients import transcript_files
 from dsh_memory_mcp.clients.transcript_files import Log
 from dsh_memory_mcp.clients.transcripts import Transcript
 from dsh_memory_mcp.memory import Caller, Memory
@@ -81,7 +81,7 @@ def test_a_compressed_transcript_is_read_and_counts_as_its_original(home):
 
 
 def test_bad_and_huge_lines_are_passed_over_in_a_file_saved_on_windows(home, monkeypatch):
-    monkeypatch.setattr(transcripts, "MAX_LINE", 1000)
+    monkeypatch.setattr(transcript_files, "MAX_LINE", 1000)
     session = ClaudeCode(home)
     session.log("user", "One.")
     session.log("user", [{"type": "tool_result", "content": "x" * 5000}])
@@ -157,7 +157,8 @@ def copilot(home):
 
 
 def qwen(home):
-    result = {"functionResponse": {"id": "1", "response": {"error": "error: no cc\nExit Code: 2"}}}
+    report = "Command: make\nDirectory: (root)\nOutput: error: no cc\nError: (none)\nExit Code: 2\nSignal: (none)"
+    result = {"functionResponse": {"id": "1", "response": {"error": report}}}
     messages = [
         (
             "user",

@@ -125,11 +125,22 @@ def test_what_forks_of_codex_replay_is_stored_once_with_its_first_date(home, par
     assert all(day < "2026-03-04" for text, day in rows if "migration" in text or "backup" in text)
 
 
-def test_a_fork_after_compaction_repeats_nothing_and_knows_its_parent(home):
+def test_a_fork_of_codex_that_only_points_to_its_parent_loses_no_turn(home):
+    codex_parent(home)
+    fork = Codex(home, forked_from_id=PARENT, history_base={"thread_id": PARENT})
+    fork.log("user", "yes")
+
+    fork.fire("Stop")
+
+    assert said(home) == ["yes"]
+
+
+@pytest.mark.parametrize("replayed", [1, 2])
+def test_a_fork_after_compaction_repeats_nothing_and_knows_its_parent(home, replayed):
     parent, fork = ClaudeCode(home), ClaudeCode(home)
     parent.turn("First.", "One.")
     parent.turn("Second.", "Two.")
-    kept = parent.transcript.read_text().splitlines(keepends=True)[2:]
+    kept = parent.transcript.read_text().splitlines(keepends=True)[-replayed:]
     fork.transcript.write_text("".join(kept).replace(parent.session, fork.session))
 
     fork.ask("Third.")

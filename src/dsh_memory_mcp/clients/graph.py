@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dsh_memory_mcp.base import erased, files
 from dsh_memory_mcp.base.errors import Failure, Invalid, Problem
-from dsh_memory_mcp.clients.transcripts import MAX_LINE
+from dsh_memory_mcp.clients.transcript_files import MAX_LINE
 from dsh_memory_mcp.memory import Memory, notes
 
 _FOLDER = "digest/wiki/graph"

@@ -170,7 +170,7 @@ class _Hook:
     def _in_deepseek_harness(self) -> None:
         """It does not wait for the start's hook, and its prompts may be anyone's: only its log tells."""
         event, source = self.event, self._log
-        if source and any(about.by_subagent for about, _ in transcripts.about(source, lines=1)):
+        if source and any(about.by_subagent for about, _ in source.about(lines=1)):
             return
         if event.moment is Moment.PROMPT and self._state.read().get("guided"):
             self._remind()
@@ -219,7 +219,7 @@ class _Hook:
         self.outcome.stdout = json.dumps(self.event.answer(files.printable(context))) if context else ""
 
     def _first_folder(self) -> str:
-        logged = (about.folder for about, _ in transcripts.about(self._log) if about.folder) if self._log else iter(())
+        logged = (about.folder for about, _ in self._log.about() if about.folder) if self._log else iter(())
         return next(logged, self.event.project_folder)
 
     @cached_property

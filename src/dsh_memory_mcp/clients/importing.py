@@ -54,7 +54,7 @@ class _Job:
         self.imported, self.problems = Imported(), list[Problem]()
         self.unknown = 0  # files that are no transcripts; beside others, that is no failure
         self._memory, self._again, self._named = memory, again, named
-        self._holders, self._seen = Holders(memory.workspace), set[Path]()
+        self._holders, self._seen = Holders(memory.workspace, memory.zone), set[Path]()
 
     def take(self, file: Path, report: Callable[[int], None]) -> None:
         if file in self._seen:

@@ -110,6 +110,7 @@ class Result:
     output: str
     failed: bool | None  # None if the client does not say
     details: Json = field(default_factory=dict)
+    denied: bool = False  # so it never ran
 
     @classmethod
     def of(cls, call_id: object, output: str, failed: bool | None) -> "Result":
@@ -189,7 +190,7 @@ class Worklog:
 
     def add(self, call: Call, result: Result) -> None:
         purpose = call.purpose
-        if result.output.startswith(_NOT_RUN) or (result.failed and purpose is not Purpose.COMMAND):
+        if result.denied or result.output.startswith(_NOT_RUN) or (result.failed and purpose is not Purpose.COMMAND):
             return
         if purpose is Purpose.EDIT or (purpose is Purpose.COMMAND and call.command.startswith("apply_patch")):
             paths = call.paths if purpose is Purpose.EDIT else _PATCHED.findall(call.command)

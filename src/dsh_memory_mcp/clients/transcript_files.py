@@ -8,20 +8,25 @@ import re
 import sqlite3
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from datetime import tzinfo
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from dsh_memory_mcp.base import files, home, projects
-from dsh_memory_mcp.base.errors import Invalid
+from dsh_memory_mcp.base import clock, files, home, projects
+from dsh_memory_mcp.base.errors import Failure, Invalid
+from dsh_memory_mcp.clients import transcript_lines
 from dsh_memory_mcp.clients.tool_calls import as_object, objects
+from dsh_memory_mcp.clients.transcript_lines import About, Happening
 
 if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
 
+MAX_LINE = 16 << 20  # only tool output and images are longer
 PATTERNS = ("*.jsonl", "*.jsonl.zst", "*.jsonl.zstd", "chats/session-*.json", "opencode*.db")
 DEEPSEEK_HARNESS_LOGS = "sessions/*/*/session*.jsonl*"
 
@@ -59,6 +64,34 @@ class Log:
                     raise Unfinished(f"{self.path} ends too early; what it holds so far was read.") from None
                 except zstd.ZstdError as error:
                     raise Invalid(f"{self.path} is a damaged archive ({error}); the rest was skipped.") from None
+
+    def happenings(self, lines: int | None = None) -> Iterator[tuple[Happening, object]]:
+        """What all its lines tell, or so many of them, each with its time."""
+        with self.opened() as (_, opened):
+            for raw, _size, _ended in islice(iter(lambda: next_line(opened), (b"", 0, False)), lines):
+                with suppress(Invalid):
+                    row = files.parse_object(raw)
+                    stamp = row.get("timestamp", row.get("createdAt"))
+                    yield from ((each, stamp) for each in transcript_lines.parse(row)[1])
+
+    def about(self, lines: int = 200) -> Iterator[tuple[About, object]]:
+        with suppress(Failure):
+            yield from ((each, stamp) for each, stamp in self.happenings(lines) if isinstance(each, About))
+
+    def beginning(self, zone: tzinfo) -> tuple[str, int | None]:
+        """The folder in which the conversation began, or "", and when that was."""
+        folder, stamp = next(((each.folder, stamp) for each, stamp in self.about() if each.folder), ("", None))
+        return folder or _folder_of(self.path), clock.parse(stamp, zone)
+
+
+def next_line(lines: BinaryIO) -> tuple[bytes, int, bool]:
+    """A line, its size and whether it is ended. One past the limit is passed over, and comes back blank."""
+    raw = piece = lines.readline(MAX_LINE)
+    size = len(raw)
+    while len(piece) == MAX_LINE and not piece.endswith(b"\n"):
+        raw, piece = b"", lines.readline(MAX_LINE)
+        size += len(piece)
+    return raw, size, piece.endswith(b"\n")
 
 
 def on_this_machine(environ: Mapping[str, str]) -> list[Path]:
@@ -107,7 +140,7 @@ def codex_parent(fork: Path, parent: str) -> Path | None:
     return next((file for file in found if file != fork), None)
 
 
-def folder_of(path: Path) -> str:
+def _folder_of(path: Path) -> str:
     """The project of a transcript that names none, by where it lies.
 
     If that cannot be worked out, the client's folder stands for it, so that the dialog shows in no other project.

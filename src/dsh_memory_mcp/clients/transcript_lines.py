@@ -15,6 +15,11 @@ _CODEX_ROLES = {
     "AgentMessage": "assistant",
 }
 _CLAUDE_UNSAID = ("isSidechain", "isMeta", "isCompactSummary", "isVisibleInTranscriptOnly", "isApiErrorMessage")
+# What Gemini CLI and Qwen Code put around a command's output.
+_SHELL_REPORT = re.compile(
+    r"\ACommand: (?s:.*?)^Output: |^Output: |^(?:</?untrusted_context>|\w+: \(none\)|Process Group PGID: .*)$",
+    re.MULTILINE,
+)
 _CURSOR_QUERY = re.compile(r"<user_query>(.*)</user_query>", re.DOTALL)
 
 
@@ -109,7 +114,9 @@ def _claude_code(kind: str, row: Json) -> Iterator[Happening]:
     results = [block for block in blocks if _type(block) == "tool_result"]
     for block in results:
         output, details = text_of(block.get("content")), _object(row, "toolUseResult")
-        yield Result(_string(block, "tool_use_id"), output, bool(block.get("is_error")), details)
+        yield Result(
+            _string(block, "tool_use_id"), output, bool(block.get("is_error")), details, denied="toolDenialKind" in row
+        )
     # A prompt that was stopped and typed anew has the same parent. So has one from a second window, which must stay.
     if anchor := _string(row, "parentUuid") if kind == "user" and not results else "":
         yield Withdrawal(anchor=anchor, if_unanswered=True)
@@ -127,7 +134,7 @@ def _codex(kind: str, row: Json) -> Iterator[Happening]:
             folder=_string(payload, "cwd"),
             branch=_string(_object(payload, "git"), "branch"),
             parent=_string(payload, "forked_from_id"),
-            replays=True,
+            replays="history_base" not in payload,  # newer releases only point to them
             by_subagent="subagent" in _object(payload, "source"),
         )
     elif kind == "event_msg" and form in _CODEX_ROLES:
@@ -234,9 +241,8 @@ def _qwen(kind: str, row: Json) -> Iterator[Happening]:
 def _responses(parts: Any) -> Iterator[Result]:
     for answer in filter(None, (_object(part, "functionResponse") for part in objects(parts))):
         response = _object(answer, "response")
-        yield Result.of(
-            answer.get("id"), _string(response, "error") or _string(response, "output"), "error" in response
-        )
+        output = _SHELL_REPORT.sub("", _string(response, "error") or _string(response, "output"))
+        yield Result.of(answer.get("id"), output, "error" in response)
 
 
 def _cursor(kind: str, row: Json) -> Iterator[Happening]:

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
-from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
@@ -24,7 +23,6 @@ from dsh_memory_mcp.dialog.session import Holders, path_of, words
 from dsh_memory_mcp.dialog.turns import Turn
 from dsh_memory_mcp.memory import Memory, capture
 
-MAX_LINE = 16 << 20  # only tool output and images are longer
 _BATCH_BYTES = 1 << 20
 _HEAD_BYTES = 256
 _PROMPTS_KEPT = 50
@@ -71,7 +69,7 @@ class Transcript:
         self._given_session = session
         self._memory = memory
         self._log = log
-        self._holders = holders or Holders(memory.workspace)
+        self._holders = holders or Holders(memory.workspace, memory.zone)
         key = os.path.realpath(log.path).removesuffix(".zst") + log.part
         name = files.digest([str(memory.workspace), key], 24)
         self._bookmark_file = home.private() / "transcripts" / name[:1] / f"{name[1:]}.json"
@@ -132,7 +130,7 @@ class Transcript:
                 self.bookmark = Bookmark(head=head)
         mark = self.bookmark
         if not mark.offset:
-            folder, at = ("", None) if self._given_session else beginning(self._memory, self._log)
+            folder, at = ("", None) if self._given_session else self._log.beginning(self._memory.zone)
             began = projects.once_at(folder, at) if folder else self._memory.project
             mark.project, mark.folder = began.id if began else None, folder
         erased = mark.session and not (self._memory.workspace / capture.dialog_path(self.owner, mark.session)).exists()
@@ -145,7 +143,7 @@ class Transcript:
         """Returns whether the file goes on. Where it can, a batch ends at no speech, which the next line may alter."""
         start = self._line_end
         while self._line_end - start < _BATCH_BYTES * (4 if self._last else 1):
-            raw, size, complete = _next_line(lines)
+            raw, size, complete = transcript_files.next_line(lines)
             try:
                 row = files.parse_object(raw) if raw.strip() else {}
             except Invalid:
@@ -353,10 +351,11 @@ class _Replay:
         self._last_at, self._count, self._in_one_go = forked_at, 0, True
         self._left: list[int] = []  # what the parent said, last first
         with suppress(Failure):
-            for each in _speech_in(transcript) if transcript else ():
-                self._left.append(self._words(each))
-            for _, turn in () if transcript else dialog_files.read(memory.workspace, path_of(parent), memory.zone):
-                self._left += [words(turn.role, turn.text)] if turn else []
+            if transcript:
+                self._left += (self._words(each) for each, _ in Log(transcript).happenings() if isinstance(each, Said))
+            else:
+                stored = dialog_files.read(memory.workspace, path_of(parent), memory.zone)
+                self._left += (words(turn.role, turn.text) for _, turn in stored if turn)
         self._left.reverse()
 
     def repeats(self, said: Said, at: int) -> bool:
@@ -384,44 +383,7 @@ class _Replay:
         return words(said.role, capture.cleaned(self._memory, said.text) if self._is_orphan else said.text)
 
 
-def about(log: Log, lines: int = 200) -> Iterator[tuple[About, object]]:
-    """What a transcript's first lines say of it, each with its time."""
-    with suppress(Failure):
-        for row in islice(_rows(log), lines):
-            for happening in transcript_lines.parse(row)[1]:
-                if isinstance(happening, About):
-                    yield happening, row.get("timestamp", row.get("createdAt"))
-
-
-def beginning(memory: Memory, log: Log) -> tuple[str, int | None]:
-    """The folder in which a conversation began, or "", and when that was."""
-    folder, stamp = next(((each.folder, stamp) for each, stamp in about(log) if each.folder), ("", None))
-    return folder or transcript_files.folder_of(log.path), clock.parse(stamp, memory.zone)
-
-
-def _speech_in(path: Path) -> Iterator[Said]:
-    for row in _rows(Log(path)):
-        yield from (each for each in transcript_lines.parse(row)[1] if isinstance(each, Said))
-
-
-def _rows(log: Log) -> Iterator[files.Json]:
-    with log.opened() as (_, lines):
-        while (line := _next_line(lines))[1]:
-            with suppress(Invalid):
-                yield files.parse_object(line[0])
-
-
 def _task_at(lines: BinaryIO, offset: int) -> str:
     lines.seek(offset)
-    result = as_object(as_object(lines.readline(MAX_LINE).decode(errors="replace")).get("toolUseResult"))
+    result = as_object(as_object(lines.readline().decode(errors="replace")).get("toolUseResult"))
     return str(as_object(result.get("task")).get("subject", ""))
-
-
-def _next_line(lines: BinaryIO) -> tuple[bytes, int, bool]:
-    """A line, its size and whether it is ended. One past the limit is passed over, and comes back blank."""
-    raw = piece = lines.readline(MAX_LINE)
-    size = len(raw)
-    while len(piece) == MAX_LINE and not piece.endswith(b"\n"):
-        raw, piece = b"", lines.readline(MAX_LINE)
-        size += len(piece)
-    return raw, size, piece.endswith(b"\n")

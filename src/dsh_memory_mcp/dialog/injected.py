@@ -25,6 +25,7 @@ _WHOLE_MESSAGES = (
     "Stop hook feedback:",
     "[no response text]",
     "System: Please continue.",
+    "Current runtime context. This snapshot",
 )
 _COMMAND_ARGUMENTS = re.compile("</?command-args>")
 # Gemini CLI and Qwen Code expand @file in place. The file may itself hold the closing line.

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import tzinfo
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
 from dsh_memory_mcp.base import clock, files, projects
@@ -85,7 +85,7 @@ class SessionFile:
         withdrawn: list[Turn] = []
 
         def emptied(raw: bytes) -> bytes:
-            turn = self._parsed(raw)
+            turn = _parsed(raw, self._zone)
             if not (turn and since <= (turn.at or 0) < until):
                 return raw
             withdrawn.append(turn)
@@ -140,13 +140,8 @@ class SessionFile:
             for raw in lines:
                 self._read += len(raw)
                 self._ids.update(match.decode() for match in _ID.findall(raw))
-                if turn := self._parsed(raw):
+                if turn := _parsed(raw, self._zone):
                     self._note(turn)
-
-    def _parsed(self, raw: bytes) -> Turn | None:
-        with suppress(Invalid):  # the index reports bad lines
-            return turns.parse(raw, self._zone)
-        return None
 
     def _note(self, turn: Turn) -> None:
         self._last_at = turn.at or clock.now()
@@ -196,10 +191,11 @@ class SessionFile:
 class Holders:
     """Which dialog file holds a turn. One last written before the turn was said cannot, so most are never opened."""
 
-    def __init__(self, root: Path) -> None:
-        self._root = root
+    def __init__(self, root: Path, zone: tzinfo) -> None:
+        self._root, self._zone = root, zone
         self._unread: list[tuple[int, str]] | None = None  # by the time of their last change
         self._by_id: dict[str, str] = {}
+        self._replies: dict[int, list[tuple[int, str]]] = {}  # those without an id, by their words
 
     def of(self, offered: list[Turn]) -> set[str]:
         dated = [turn for turn in offered if turn.id and turn.at]
@@ -209,15 +205,34 @@ class Holders:
             self._unread = sorted(self._listing())
         oldest = min(clock.now(), *(turn.at or 0 for turn in dated)) - _LAG_MS
         while self._unread and self._unread[-1][0] >= oldest:
-            path = self._unread.pop()[1]
-            with suppress(OSError), (self._root / path).open("rb") as lines:
-                self._by_id.update((match.decode(), path) for raw in lines for match in _ID.findall(raw))
-        return {self._by_id[turn.id] for turn in dated if turn.id in self._by_id}
+            self._read(self._unread.pop()[1])
+        # A fork after compaction may replay nothing but the last reply, which a hook stored from its input.
+        opening = takewhile(lambda turn: turn.role != "user", dated)
+        return {self._by_id[turn.id] for turn in dated if turn.id in self._by_id} | {
+            path
+            for turn in opening
+            for stored_at, path in self._replies.get(words(turn.role, turn.text), ())
+            if abs(stored_at - (turn.at or 0)) <= _LAG_MS
+        }
 
     def note(self, path: str, stored: list[Turn]) -> None:
         self._by_id.update((turn.id, path) for turn in stored)
+
+    def _read(self, path: str) -> None:
+        with suppress(OSError), (self._root / path).open("rb") as lines:
+            for raw in lines:
+                if match := _ID.search(raw):
+                    self._by_id[match[1].decode()] = path
+                elif (turn := _parsed(raw, self._zone)) and turn.role == "assistant":
+                    self._replies.setdefault(words(turn.role, turn.text), []).append((turn.at or 0, path))
 
     def _listing(self) -> Iterator[tuple[int, str]]:
         for file in files.matching(self._root / FOLDER, "*.jsonl"):
             with suppress(OSError):
                 yield file.stat().st_mtime_ns // 1_000_000, f"{FOLDER}/{file.name}"
+
+
+def _parsed(raw: bytes, zone: tzinfo) -> Turn | None:
+    with suppress(Invalid):  # the index reports bad lines
+        return turns.parse(raw, zone)
+    return None
