@@ -17,7 +17,7 @@ _LOADING_SECONDS = 60
 _PARTING_SECONDS = 1.5
 _ATTEMPTS = 3
 _LISTEN = "subscriptions/listen"
-_OWN_ID = "dsh-memory-relay:"
+_OWN_ID = f"relay-{os.getpid()}:"  # after an upgrade one relay is the client of another
 
 _ENDED = "The memory server ended before it answered, and the next call starts another. "
 _REPEAT = _ENDED + "This call changes nothing, so repeat it."
