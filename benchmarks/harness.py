@@ -7,6 +7,7 @@ import subprocess
 import sys
 import sysconfig
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -39,6 +40,15 @@ class Home:
         command = [LMEMORY, *map(str, arguments)]
         return subprocess.run(command, cwd=self.project, env=self.env, capture_output=True, check=True, **options)
 
+    def processes(self):
+        """Every process that has this home: windows, the resident and the model."""
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if process.environ().get("HOME") == str(self.path):
+                    found.append(process)
+        return found
+
 
 class Server:
     """A server process on stdio. `start_up` is the time from its launch to the reply to tools/list."""
@@ -47,6 +57,7 @@ class Server:
         launched = time.perf_counter()
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         self._process = subprocess.Popen(command, cwd=home.project, env=home.env, **pipes)
+        self._home, self._is_ours = home, command == SERVER
         self._last_id = 0
         client = {"name": "benchmark", "version": "1"}
         self.request("initialize", protocolVersion="2025-11-25", capabilities={}, clientInfo=client)
@@ -82,9 +93,10 @@ class Server:
         return result.get("structuredContent", text)
 
     def megabytes(self, children=True):
-        """Resident memory of the server and its children."""
-        process = psutil.Process(self._process.pid)
-        counted = [process, *process.children(recursive=True)] if children else [process]
+        """The RSS of the server, of the resident behind it if there is one, and of their children."""
+        residents = [each for each in self._home.processes() if "dsh_memory_mcp.cli.resident" in each.cmdline()]
+        counted = [psutil.Process(self._process.pid), *residents * self._is_ours]
+        counted += [child for each in counted for child in each.children(recursive=True)] if children else []
         return sum(each.memory_info().rss for each in counted) / 1e6
 
     def _send(self, message):

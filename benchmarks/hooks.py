@@ -1,4 +1,4 @@
-"""Hook time in a large store against a bare SDK server's start-up, and the memory that a large import takes.
+"""A cold hook's time in a large store against a bare SDK server's start-up, and the memory that a large import takes.
 
 python benchmarks/hooks.py [--items 100000] [--megabytes 200] [--rounds 15]
 """
@@ -100,7 +100,7 @@ def measure_import(home: Home, megabytes: int) -> None:
 
 def in_new_home(measure, *arguments) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        measure(Home(folder, DSH_MEMORY_SEMANTIC="off"), *arguments)  # hooks use no vectors
+        measure(Home(folder, DSH_MEMORY_SEMANTIC="off", DSH_MEMORY_RESIDENT="off"), *arguments)
 
 
 def main() -> None:

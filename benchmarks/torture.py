@@ -19,22 +19,30 @@ MAX_SMALL_DISK = 256 * 1024 * 1024
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--writers", type=int, default=8)
-    parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--kills", type=int, default=200, help="of servers that run on their own")
+    parser.add_argument("--resident-kills", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--small-disk", metavar="DIR", help="a file system of up to 256 MiB, which is filled at times")
     options = parser.parse_args()
     if options.small_disk and shutil.disk_usage(options.small_disk).total > MAX_SMALL_DISK:
         parser.error(f"{options.small_disk} is on a disk of over 256 MiB. Mount a small tmpfs there.")
 
+    for title, kills, resident in (("Servers", options.kills, False), ("The resident", options.resident_kills, True)):
+        if kills:
+            print(title, flush=True)
+            run(options, kills, resident)
+
+
+def run(options: argparse.Namespace, kills: int, resident: bool) -> None:
     with tempfile.TemporaryDirectory(dir=options.small_disk) as folder:
         path = Path(folder).resolve() / "home"
         for name in [name for name in os.environ if name.startswith("DSH_")]:
             del os.environ[name]
         os.environ.update(HOME=str(path), USERPROFILE=str(path), DSH_MEMORY_SEMANTIC="off", DSH_MEMORY_RESIDENT="off")
         home, started = Home(path), time.monotonic()
-        fill_disk = bool(options.small_disk)
+        fill_disk = bool(options.small_disk) and not resident
         counts = Torture(
-            home, writers=options.writers, kills=options.kills, seed=options.seed, fill_disk=fill_disk
+            home, writers=options.writers, kills=kills, seed=options.seed, fill_disk=fill_disk, resident=resident
         ).run()
     for name, count in sorted(counts.items()):
         print(f"{count:>7,}  {name}")

@@ -15,9 +15,17 @@ def test_kills_full_disks_and_a_wrecked_index_lose_nothing_acknowledged(home):
     assert counts["acknowledged calls"] > counts["refused calls"]
 
 
-@pytest.mark.parametrize("servers", [1, 2])
-def test_calls_sent_without_waiting_all_take_effect(home, connect, servers):
-    agents = [connect(stdio=True) for _ in range(servers)]
+def test_killing_and_replacing_the_resident_loses_nothing_and_leaves_no_process(home):
+    counts = Torture(home, writers=3, kills=4, seed=2, resident=True).run()
+
+    assert counts["starts of twenty at once"] == counts["program replacements"] == 1
+    assert counts["acknowledged calls"] > counts["refused calls"]
+
+
+@pytest.mark.usefixtures("resident")
+@pytest.mark.parametrize(("servers", "setting"), [(1, "off"), (2, "off"), (2, "on")])
+def test_calls_sent_without_waiting_all_take_effect(home, connect, servers, setting):
+    agents = [connect(stdio=True, env={"DSH_MEMORY_RESIDENT": setting}) for _ in range(servers)]
     doomed = agents[0].remember("doomed")["id"]
 
     with ThreadPoolExecutor(25) as pool:

@@ -1,5 +1,8 @@
 """Several servers write to one home while they are killed, the disk fills up and the index is wrecked.
 
+With `resident`, the servers are windows on one resident. It is killed too, twenty callers then start at once, and the
+program is replaced as it runs.
+
 Each writer keeps a ledger of what the disk may hold. An acknowledged call leaves one possibility,
 and a call that was cut off leaves two. The seed fixes the choices, though not their timing.
 """
@@ -16,11 +19,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import count
 
-from tests.reliability.processes import HANG_SECONDS, Died, Refused, Server
+import psutil
+
+from tests.reliability.processes import HANG_SECONDS, Died, Refused, Server, copy_program
+from tests.support import eventually, processes_in
 
 SHARED_PAGE = "daily/2026-03-05.md"
 _CACHE_FAILED = re.compile(r"Could not (use the index|\w+ .*[\\/]cache\b)")
 _WRITE_FAILED = re.compile("File too large|No space left")
+_CUT_OFF = re.compile("ended before it answered")
 
 
 class Writer:
@@ -41,9 +48,9 @@ class Writer:
     def run(self):
         while not self.torture.over.is_set():
             # To a server with a cap on file size, the disk is full for every larger file.
-            capped = self.random.random() < 0.15
+            capped = not self.torture.resident and self.random.random() < 0.15
             limits = {"RLIMIT_FSIZE": self.random.choice([1, 3000, 200_000])} if capped else {}
-            with suppress(Died), Server(self.torture.home.project, forked=True, **limits) as self.server:
+            with suppress(Died), self.torture.server(**limits) as self.server:
                 for _ in range(15) if capped else count():
                     if self.torture.over.is_set():
                         break
@@ -58,7 +65,7 @@ class Writer:
             self.random.choice(steps)(f"{self.name}x{self._words}x")
             self.counts["acknowledged calls"] += 1
         except Refused as refusal:
-            assert _CACHE_FAILED.search(str(refusal)) or _WRITE_FAILED.search(str(refusal)), refusal
+            assert any(cause.search(str(refusal)) for cause in (_CACHE_FAILED, _WRITE_FAILED, _CUT_OFF)), refusal
             self.counts["refused calls"] += 1
         finally:
             self.busy = None
@@ -124,12 +131,19 @@ class Writer:
 class Torture:
     """`fill_disk` really fills the file system that holds the home, so give it only a small one of its own."""
 
-    def __init__(self, home, *, writers, kills, seed, fill_disk=False):
+    def __init__(self, home, *, writers, kills, seed, fill_disk=False, resident=False):
         self.home, self.kills, self.seed, self.fill_disk = home, kills, seed, fill_disk
+        self.resident = resident
+        self.package = copy_program(home.path.with_name("program")) if resident else None
         self.random = random.Random(seed)
         self.over = threading.Event()
         self.counts = Counter()
         self.writers = [Writer(number, self) for number in range(writers)]
+
+    def server(self, **limits):
+        if not self.resident:
+            return Server(self.home.project, forked=True, **limits)
+        return Server(self.home.project, {"DSH_MEMORY_RESIDENT": "on", "PYTHONPATH": str(self.package.parent)})
 
     def run(self):
         """Raises AssertionError for a broken promise. Returns what was done."""
@@ -138,8 +152,12 @@ class Torture:
             tasks = [pool.submit(each) for each in work]
             for task in tasks:
                 task.add_done_callback(lambda _: self.over.set())
+        if self.resident:
+            self.home.report("stop", "--project", self.home.project)
         for task in tasks:
             task.result()
+        if self.resident:
+            eventually(lambda: not processes_in(self.home.path))
         self._audit()
         return sum((writer.counts for writer in self.writers), self.counts)
 
@@ -150,9 +168,47 @@ class Torture:
                 harm()
             self._await_calls(6)
             time.sleep(self.random.random() / 50)
-            if busy := [server for writer in self.writers if (server := writer.busy)]:
-                self.random.choice(busy).process.kill()
+            if self.resident:
+                self._wreck_resident()
+            elif self._kill_server():
                 self.counts["kills"] += 1
+
+    def _kill_server(self):
+        if busy := [server for writer in self.writers if (server := writer.busy)]:
+            self.random.choice(busy).process.kill()
+        return bool(busy)
+
+    def _wreck_resident(self):
+        for pid in self.home.residents():
+            with suppress(psutil.NoSuchProcess):
+                psutil.Process(pid).kill()
+                self.counts["kills"] += 1
+        self.counts["rounds"] += 1
+        match self.counts["rounds"] % 10:
+            case 1:
+                self._start_twenty()
+            case 2:
+                self._replace_program()
+            case 3 | 6 | 9:
+                self.counts["window kills"] += self._kill_server()
+
+    def _start_twenty(self):
+        def call(_):
+            with self.server() as window:
+                window.call("memory_schedule")
+
+        with ThreadPoolExecutor(20) as pool:
+            list(pool.map(call, range(20)))
+        eventually(lambda: len(self.home.residents()) == 1)
+        self.counts["starts of twenty at once"] += 1
+
+    def _replace_program(self):
+        self._await_calls(2 * len(self.writers))
+        old, staged = set(self.home.residents()), self.package / "staged"
+        staged.write_text(f'__version__ = "{self.counts["rounds"]}.0"\n')
+        staged.replace(self.package / "__init__.py")
+        eventually(lambda: not old & set(self.home.residents()))
+        self.counts["program replacements"] += 1
 
     def _await_calls(self, calls):
         def answered():

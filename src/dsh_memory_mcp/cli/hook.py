@@ -66,8 +66,8 @@ class _Question:
             return {"stderr": "The memory hook did nothing: its input did not end in time."}
         if address.is_wanted() and len(data) < MAX_LINE // 8:  # escaping can make it six times as long
             _within(self._time_left() + _GRACE_SECONDS, lambda: self._ask_resident(data))
-        if self._outcome:
-            return self._outcome
+        if self._outcome or not self._time_left():
+            return self._outcome or {"stderr": "The memory hook ran out of time, and the client goes on without it."}
 
         from dsh_memory_mcp.clients import hooks
         from dsh_memory_mcp.memory import Caller

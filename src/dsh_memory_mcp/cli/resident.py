@@ -1,5 +1,6 @@
 """The resident's entry point. Callers start it; users never do."""
 
+import gc
 import sys
 
 from dsh_memory_mcp.resident.process import Resident
@@ -11,9 +12,12 @@ if TYPE_CHECKING:
 
 def load() -> "Service":
     """The slow imports, which wait until the resident listens."""
+    gc.disable()
     from dsh_memory_mcp.cli import commands
     from dsh_memory_mcp.resident.service import Service
 
+    gc.freeze()  # what they made lives for ever, and each full collection would spend 60 ms on it
+    gc.enable()
     return Service(commands.run_for)
 
 

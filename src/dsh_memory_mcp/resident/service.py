@@ -1,6 +1,5 @@
 """What the resident does for a connection: serve a window, answer a hook, or run a command."""
 
-import gc
 import os
 import time
 from collections.abc import Callable
@@ -29,7 +28,6 @@ class Service:
         self._run_command = run_command
         self._upkeep = Upkeep(warms=True)
         self._upkeep.start()
-        gc.freeze()  # the SDK's types live for ever, and each full collection would spend 60 ms on them
 
     def attend(self, channel: Channel, opening: Json) -> None:
         try:
