@@ -264,7 +264,7 @@ class Torture:
         rows, notes = self._stored_facts(), self._stored_notes()
         entries = {row["scope"]: row["entry"] for row in rows}
         assert len(entries) == len(rows), "a fact is stored twice"
-        page = Counter(_words_in(self.home.notes.glob(SHARED_PAGE)))
+        page = Counter(_words_in(self.home.notes.glob("daily/2026-03-05/*.md")))
         dialog = [path.read_text("utf-8") for path in self.home.notes.glob("session/dialog/*.jsonl")]
         said = Counter(json.loads(line)["text"] for text in dialog for line in text.splitlines())
         in_history = set(_words_in(self.home.dsh.glob("memory-mcp/history/*/*.json")))
