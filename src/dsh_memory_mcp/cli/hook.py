@@ -84,7 +84,7 @@ class _Question:
         try:
             channel = reach.connect(place, self._time_left() / 3, loaded=True)
         except OSError:
-            if self._client not in _SANDBOXED_CLIENTS and not reach.is_confined():
+            if self._client not in _SANDBOXED_CLIENTS:
                 reach.start(place)  # for the next hook
             return
         if channel:

@@ -78,7 +78,7 @@ def start(place: str) -> "Popen[bytes] | None":
     """Does not wait. The process prints one word on how it went."""
     import subprocess  # slow to import, and seldom needed
 
-    if any(map(os.environ.get, _SANDBOX_VARIABLES)):
+    if _is_sandboxed():
         return None
     if sys.platform == "win32":
         # A hidden console, which git inherits. Clients end their whole job at exit, and not all let a process leave it.
@@ -101,14 +101,16 @@ def start(place: str) -> "Popen[bytes] | None":
     return None
 
 
-def is_confined() -> bool:
-    """Whether this process is in a Linux sandbox, which its children could never leave."""
+def _is_sandboxed() -> bool:
+    """A resident could never leave the sandbox that it began in, and would fail the callers outside."""
 
     def status(process: str) -> str:
         with suppress(OSError), open(f"/proc/{process}/status", errors="replace") as file:
             return file.read()
         return ""
 
+    if any(map(os.environ.get, _SANDBOX_VARIABLES)):
+        return True
     # Landlock, seccomp and bubblewrap all set this flag. In a container that sets it for everyone it says nothing.
     flag, first = "NoNewPrivs:\t1", status("1")
     return flag in status("self") and (flag not in first or first.startswith("Name:\tbwrap"))
