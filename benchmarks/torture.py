@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 
@@ -41,12 +42,19 @@ def run(options: argparse.Namespace, kills: int, resident: bool) -> None:
         os.environ.update(HOME=str(path), USERPROFILE=str(path), DSH_MEMORY_SEMANTIC="off", DSH_MEMORY_RESIDENT="off")
         home, started = Home(path), time.monotonic()
         fill_disk = bool(options.small_disk) and not resident
-        counts = Torture(
+        torture = Torture(
             home, writers=options.writers, kills=kills, seed=options.seed, fill_disk=fill_disk, resident=resident
-        ).run()
+        )
+        threading.Thread(target=show_progress, args=[torture], daemon=True).start()
+        counts = torture.run()
     for name, count in sorted(counts.items()):
         print(f"{count:>7,}  {name}")
     print(f"Nothing was lost, half written or left behind, in {time.monotonic() - started:.0f} s.")
+
+
+def show_progress(torture: Torture) -> None:
+    while not torture.over.wait(30):
+        print(f"{torture.counts['kills']} of {torture.kills} kills", file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Every test gets a throwaway home with one git project. Only the embedding model is shared."""
 
 import os
+import re
 import sysconfig
 import tempfile
 from contextlib import ExitStack, suppress
@@ -34,9 +35,10 @@ def no_process_is_left(tmp_path_factory):
 
     def left():
         found = processes_in(tmp_path_factory.getbasetemp().resolve())
-        # The model of servers that ran in this process ends with it.
+        # These end with this process: the model of servers that ran in it, and what it forks servers from.
+        own = re.compile("model|multiprocessing")
         return [
-            command for process, command in found.items() if process.ppid() != os.getpid() or "model" not in command
+            command for process, command in found.items() if process.ppid() != os.getpid() or not own.search(command)
         ]
 
     with suppress(AssertionError):

@@ -1,7 +1,7 @@
 """Several servers write to one home while they are killed, the disk fills up and the index is wrecked.
 
-With `resident`, the servers are windows on one resident. It is killed too, twenty callers then start at once, and the
-program is replaced as it runs.
+With `resident`, the servers are windows on one resident. It is killed too. In every fifty rounds twenty callers
+start one at once, and the program is replaced as it runs; in the others `understudy.py` races the windows to start one.
 
 Each writer keeps a ledger of what the disk may hold. An acknowledged call leaves one possibility,
 and a call that was cut off leaves two. The seed fixes the choices, though not their timing.
@@ -12,12 +12,15 @@ import os
 import random
 import re
 import shutil
+import subprocess
+import sys
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import count
+from pathlib import Path
 
 import psutil
 
@@ -135,6 +138,7 @@ class Torture:
         self.home, self.kills, self.seed, self.fill_disk = home, kills, seed, fill_disk
         self.resident = resident
         self.package = copy_program(home.path.with_name("program")) if resident else None
+        self.understudy = None
         self.random = random.Random(seed)
         self.over = threading.Event()
         self.counts = Counter()
@@ -143,7 +147,10 @@ class Torture:
     def server(self, **limits):
         if not self.resident:
             return Server(self.home.project, forked=True, **limits)
-        return Server(self.home.project, {"DSH_MEMORY_RESIDENT": "on", "PYTHONPATH": str(self.package.parent)})
+        return Server(self.home.project, self._variables())
+
+    def _variables(self):
+        return {"DSH_MEMORY_RESIDENT": "on", "PYTHONPATH": str(self.package.parent), "PYTHONDONTWRITEBYTECODE": ""}
 
     def run(self):
         """Raises AssertionError for a broken promise. Returns what was done."""
@@ -153,6 +160,7 @@ class Torture:
             for task in tasks:
                 task.add_done_callback(lambda _: self.over.set())
         if self.resident:
+            self._dismiss_understudy()
             self.home.report("stop", "--project", self.home.project)
         for task in tasks:
             task.result()
@@ -163,10 +171,11 @@ class Torture:
 
     def _wreck(self):
         while self.counts["kills"] < self.kills and self._await_calls(6):
-            harm = self.random.choice([self._truncate_index, self._delete_index, self._delete_cache, self._fill])
-            with suppress(FileNotFoundError):
-                harm()
-            self._await_calls(6)
+            if not self.counts["rounds"] % 10:
+                harm = self.random.choice([self._truncate_index, self._delete_index, self._delete_cache, self._fill])
+                with suppress(FileNotFoundError):
+                    harm()
+                self._await_calls(6)
             time.sleep(self.random.random() / 50)
             if self.resident:
                 self._wreck_resident()
@@ -179,18 +188,35 @@ class Torture:
         return bool(busy)
 
     def _wreck_resident(self):
-        for pid in self.home.residents():
-            with suppress(psutil.NoSuchProcess):
-                psutil.Process(pid).kill()
-                self.counts["kills"] += 1
         self.counts["rounds"] += 1
-        match self.counts["rounds"] % 10:
+        match self.counts["rounds"] % 50:
             case 1:
+                self._dismiss_understudy()
+                self._kill_resident()
                 self._start_twenty()
             case 2:
                 self._replace_program()
-            case 3 | 6 | 9:
-                self.counts["window kills"] += self._kill_server()
+                command = [sys.executable, Path(__file__).with_name("understudy.py")]
+                self.understudy = subprocess.Popen(
+                    command, env=os.environ | self._variables(), stdout=subprocess.DEVNULL
+                )
+            case number:
+                self._kill_resident()
+                if not number % 4:
+                    self.counts["window kills"] += self._kill_server()
+
+    def _kill_resident(self):
+        for record in self.home.dsh.glob("memory-mcp/resident/*.json"):
+            with suppress(OSError, ValueError, psutil.Error):
+                process = psutil.Process(json.loads(record.read_bytes())["pid"])
+                if process.environ().get("HOME") == str(self.home.path):  # a killed one's id may be another's by now
+                    process.kill()
+                    self.counts["kills"] += 1
+
+    def _dismiss_understudy(self):
+        if self.understudy:
+            self.understudy.kill()
+            self.understudy.wait()
 
     def _start_twenty(self):
         def call(_):
@@ -212,7 +238,10 @@ class Torture:
 
     def _await_calls(self, calls):
         def answered():
-            return sum(writer.counts.total() for writer in self.writers)
+            # A killed resident refuses a call in every window, which is no sign that the next one works.
+            return sum(
+                each.counts["acknowledged calls"] if self.resident else each.counts.total() for each in self.writers
+            )
 
         goal, deadline = answered() + calls, time.monotonic() + HANG_SECONDS
         while answered() < goal and not self.over.wait(0.005):
@@ -245,7 +274,7 @@ class Torture:
 
     def _watch(self):
         """Like an editor or git, read without a lock: every file is whole at every moment."""
-        while not self.over.wait(0.05):
+        while not self.over.wait(0.05 + self.counts["rounds"] / 1000):  # the files grow
             self._stored_facts()
             self._stored_notes()
 
