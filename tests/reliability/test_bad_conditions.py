@@ -3,7 +3,9 @@
 import os
 import random
 import shutil
+import socket
 import sqlite3
+import subprocess
 from contextlib import closing
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from filelock import FileLock
 from dsh_memory_mcp.base import files
 from dsh_memory_mcp.memory import Caller, Memory
 from dsh_memory_mcp.search.database import Database
+from dsh_memory_mcp.search.index import OPEN_INDEXES
 from dsh_memory_mcp.search.indexer import Indexer
 from dsh_memory_mcp.sources.notes import NoteSource
 from dsh_memory_mcp.sources.source import Listing
@@ -30,7 +33,7 @@ def test_a_full_disk_refuses_the_write_and_leaves_every_file_as_it_was(home, age
         with pytest.raises(Refused, match=r"Could not write .*jsonl.*free space"):
             server.call("memory-update", id=small["id"], entry="changed")
         with pytest.raises(Refused, match=r"Could not write .*2026-03-05.md.*free space"):
-            server.call("memory_write", path="daily/2026-03-05.md", content="more")
+            server.call("memory_write", path="daily/2026-03-05.md", content="more", layer="user")
 
     assert home.snapshot() == before
     assert home.report("history")["versions"] == []
@@ -137,3 +140,44 @@ def test_the_root_setting_expands_the_home_and_holds_from_any_folder(home, conne
 
     assert [path for path in home.snapshot() if path.suffix == ".md"] == [home.path / "my notes" / "digest" / "a.md"]
     assert home.report("status")["workspace"] == str(home.path / "my notes")
+
+
+@pytest.mark.parametrize("was_indexed", [False, True])
+def test_a_read_only_home_answers_and_follows_its_files(home, monkeypatch, was_indexed):
+    home.write_facts(fact("The quokka sleeps."))
+    if was_indexed:
+        home.report("index")
+    home.write("digest/a.md", "The quokka eats.")
+    # No permission binds root, so the refusals are made here.
+    connect = sqlite3.connect
+    monkeypatch.setattr(
+        sqlite3,
+        "connect",
+        lambda path, **options: connect(
+            f"{path.as_uri()}?mode=ro" if isinstance(path, Path) else path, **options | {"uri": True}
+        ),
+    )
+    if not was_indexed:
+        home.write(home.dsh / "cache", "a file in the way")
+    OPEN_INDEXES.close()
+    before = {path: path.read_bytes() for path in home.dsh.glob("cache/*") if path.is_file()}
+
+    hits = home.report("search", "quokka")["hits"]
+
+    assert sorted(hit["text"] for hit in hits) == ["The quokka eats.", "The quokka sleeps."]
+    assert {path: path.read_bytes() for path in before} == before
+
+
+def test_a_hub_that_accepts_and_never_answers_is_given_up(home, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        environ = {name: value for name, value in os.environ.items() if not name.upper().endswith("_PROXY")} | {
+            "HF_ENDPOINT": f"http://127.0.0.1:{mute.getsockname()[1]}",
+            "HF_HOME": str(tmp_path / "empty"),
+            "HF_HUB_OFFLINE": "0",
+            "DSH_MEMORY_SEMANTIC": "on",
+        }
+        done = subprocess.run(["lmemory", "index"], env=environ, capture_output=True, timeout=300, check=False)
+        mute.setblocking(False)
+        mute.accept()[0].close()
+
+    assert b"set HF_ENDPOINT to a mirror" in done.stdout + done.stderr

@@ -3,10 +3,17 @@
 import os
 import random
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support import TEAM, eventually, fact, git, jsonl, turn
+from dsh_memory_mcp.dialog import turns
+from dsh_memory_mcp.memory import Caller, Memory, indexing, search
+from dsh_memory_mcp.search import refreshing, terms
+from dsh_memory_mcp.search.indexer import Indexer
+from dsh_memory_mcp.search.view import EVERYTHING, Filter
+from dsh_memory_mcp.sources.notes import NoteSource
+from tests.support import FACT_FILE, TEAM, eventually, fact, git, jsonl, turn
 
 
 def test_a_store_of_one_fact_finds_it(agent):
@@ -104,3 +111,160 @@ def test_the_incremental_index_equals_a_rebuilt_one(home, agent, seed):
     shutil.rmtree(home.dsh / "cache")
     assert sum(map(len, incremental[0])) > 20
     assert answers() == incremental
+
+
+def reader(client="test", wanted=None, **sources):
+    return Memory.open(Caller(client, os.getcwd())).reader(wanted, **sources)  # noqa: PTH109
+
+
+def test_a_changed_fact_comes_back_whole_and_is_as_new_as_its_change(home):
+    home.write_facts(fact("old", createdAt=1000, updatedAt=3000), fact("new", createdAt=2000))
+    found = [(each.fact.entry, each.fact.created_at, each.fact.updated_at) for each in reader(facts=True).facts()]
+    assert found == [("old", 1000, 3000), ("new", 2000, None)]
+
+
+@pytest.mark.parametrize(("changed_at", "counts"), [(None, "main"), (1886671066130, "side")])
+def test_of_a_facts_copies_the_last_changed_counts_else_the_main_checkouts(home, monkeypatch, changed_at, counts):
+    git(home.project, "commit", "-qm", "one", "--allow-empty")
+    git(home.project, "worktree", "add", "-q", home.path / "side")
+    row = fact("main", layer="project")
+    home.write_rows(home.project / ".dsh/lmemory" / FACT_FILE, [row])
+    home.write_rows(home.path / "side/.dsh/lmemory" / FACT_FILE, [row | {"entry": "side", "updatedAt": changed_at}])
+    monkeypatch.chdir(home.path / "side")
+
+    assert [each.fact.entry for each in reader(facts=True).facts()] == [counts]
+    assert len(reader(wanted=Filter(copies=True), facts=True).facts()) == 2
+
+
+def test_a_dialog_that_mixes_projects_is_listed_for_each(home, monkeypatch):
+    blog, other = home.add_project("blog"), home.add_project("other")
+    home.write_rows("session/dialog/a.jsonl", [turn("one", project=str(home.project)), turn("two", project=str(blog))])
+    for project, listed in ((home.project, 1), (blog, 1), (other, 0)):
+        monkeypatch.chdir(project)
+        assert len(reader(workspace=True).files()) == listed
+    assert reader(wanted=EVERYTHING, workspace=True).marks() == {
+        str(project): ["session/dialog/a.jsonl"] for project in (home.project, blog)
+    }
+
+
+@pytest.mark.parametrize(
+    ("client", "found"), [("dsh", ["daily/own.md"]), ("DeepSeek-Harness", ["daily/own.md"]), ("goldshell", [])]
+)
+def test_deepseek_harness_finds_the_private_notes_that_its_agent_wrote(home, connect, client, found):
+    home.write("daily/own.md", "---\nvisibility: private\nagent: main\n---\nquokka")
+    home.write("daily/diary.md", "---\nvisibility: private\n---\nquokka")
+    assert connect(name=client).paths("quokka") == found
+
+
+def test_a_note_is_found_by_any_property_and_opened_by_an_alias(home, agent):
+    home.write("Books/Dune.md", "---\nauthor: Frank Herbert\nyear: 1965\n---\n")
+    home.write("People/Robert.md", "---\naliases: [Bob]\nemployer: Initech\n---\nOwns billing.")
+    home.write("Team.md", "Ask [[Bob]].")
+
+    assert [agent.paths(word)[0] for word in ("Dune", "Herbert", "Initech")] == [
+        *["Books/Dune.md"] * 2,
+        "People/Robert.md",
+    ]
+    assert agent.call("memory_read", path="Bob")["path"] == "People/Robert.md"
+    assert [link.source for link in reader(workspace=True).links_to("People/Robert.md")] == ["Team.md"]
+
+
+def test_what_is_excluded_later_drops_out(home, agent):
+    home.write("Archive/a.md", "quokka")
+    assert agent.paths("quokka") == ["Archive/a.md"]
+    home.report("config", "set", "exclude", "Archive/")
+    assert agent.paths("quokka") == []
+
+
+def test_a_filter_reaches_past_the_best_matches(home, agent, monkeypatch):
+    monkeypatch.setattr(terms, "_TRIED_ONE_BY_ONE", 100)
+    home.write_facts(*(fact(f"cache {n}") for n in range(2000)), fact("A rule on the cache, at length.", type="rules"))
+    assert agent.recall("cache", type="rules") == ["A rule on the cache, at length."]
+
+
+def test_a_grown_dialog_costs_only_its_new_lines_and_an_edit_in_its_middle_shows(home, agent, monkeypatch):
+    filler = [turn(" ", padding="x" * 100_000)] * 8
+    dialog = home.write_rows("session/dialog/a.jsonl", [*filler, turn("walrus"), *filler])
+    assert agent.search("walrus")
+    parsed, parse = [], turns.parse
+    monkeypatch.setattr(turns, "parse", lambda raw, zone: parsed.append(raw) or parse(raw, zone))
+
+    with dialog.open("a") as file:
+        file.write(jsonl([turn("heron")]))
+    assert agent.search("heron")[0]["start"] == 18
+    assert len(parsed) == 1
+
+    dialog.write_bytes(dialog.read_bytes().replace(b"walrus", b"quokka"))
+    assert (agent.search("walrus"), len(agent.search("quokka"))) == ([], 1)
+
+
+def write_a_backlog(home):
+    for number in range(4):
+        rows = [turn(f"shard{number}x line{line}y", padding="x" * 500) for line in range(1500)]
+        home.write_rows(f"session/dialog/{number}.jsonl", rows)
+
+
+def test_a_large_backlog_is_left_to_the_background_while_facts_and_edits_show_at_once(home):
+    def ask(question):
+        memory = Memory.open(Caller("test", home.project, lasting=True))
+        return {hit.path for hit in search.search(memory, question)}, "still being indexed" in str(memory.notices)
+
+    facts = home.write_facts(fact("quokka"))
+    write_a_backlog(home)
+    assert ask("quokka shard3x") == ({str(facts)}, True)
+    home.write_rows("session/dialog/new.jsonl", [turn("heron")])
+    assert ask("heron") == ({"session/dialog/new.jsonl"}, True)
+
+    while indexing.work_in_background(Memory.open(Caller("server", home.project, lasting=True))):
+        pass
+    assert ask("shard3x") == ({"session/dialog/3.jsonl"}, False)
+
+
+def test_a_command_that_has_no_background_waits_for_the_whole_backlog(home):
+    write_a_backlog(home)
+    assert len(home.report("search", "line1499y")["hits"]) >= 4
+    assert home.report("stats")["dialog"] == {"files": 4, "lines": 6000}
+
+
+def test_threads_that_index_the_same_files_at_once_add_each_item_once(home):
+    for number in range(3):
+        home.write_rows(f"session/dialog/{number}.jsonl", [turn(f"tea {line}") for line in range(1200)])
+    with ThreadPoolExecutor(4) as pool:
+        answers = list(pool.map(lambda _: reader(workspace=True).frequencies(["tea"]), range(4)))
+    assert answers == [({"tea": 3600}, 3600)] * 4
+
+
+def test_a_watched_store_shows_each_kind_of_change_and_is_not_scanned_without_one(home, monkeypatch):
+    def found(word):
+        return [hit.path for hit in search.search(Memory.open(caller), word)]
+
+    caller = Caller("test", home.project, lasting=True)
+    for number in range(1100):
+        home.write(f"digest/{number}.md", "filler")
+    indexing.prepare(Memory.open(caller))
+    monkeypatch.setattr(refreshing, "_SCAN_INTERVAL_SECONDS", 0)
+    found("filler")
+    with monkeypatch.context() as unscanned:
+        unscanned.delattr(NoteSource, "entries")
+        home.write("digest/5.md", "tapir")
+        assert eventually(lambda: found("tapir")) == ["digest/5.md"]
+
+    home.write("digest/new/a.md", "ocelot")
+    assert eventually(lambda: found("ocelot")) == ["digest/new/a.md"]
+    (home.notes / "digest/new").rename(home.notes / "moved")
+    eventually(lambda: found("ocelot") == ["moved/a.md"])
+    home.write(".gitignore", "moved/")
+    eventually(lambda: found("ocelot") == [])
+    (home.notes / "digest/5.md").unlink()
+    eventually(lambda: found("tapir") == [])
+
+
+def test_what_was_read_before_an_erasure_is_not_written_after_it(home):
+    memory, note = Memory.open(Caller("test")), home.write("digest/a.md", "quokka")
+    slow = Indexer(memory.index.store, NoteSource(home.notes), memory.zone)
+    memory.index.purge(memory.zone)
+
+    list(slow.read(["digest/a.md"]))
+
+    assert slow.was_overtaken
+    assert home.holding("quokka") == [note]

@@ -1,9 +1,8 @@
 """Keeping the index and its vectors up to date: on request, before a search, and in the background."""
 
 import time
-from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from dsh_memory_mcp.base.errors import StorageFailure
 from dsh_memory_mcp.memory.access import Memory
@@ -11,7 +10,7 @@ from dsh_memory_mcp.search import children
 from dsh_memory_mcp.search.indexer import Progress
 from dsh_memory_mcp.search.model.embedder import ModelUnavailable
 from dsh_memory_mcp.search.reader import Reader
-from dsh_memory_mcp.search.view import Filter, View
+from dsh_memory_mcp.search.view import Filter
 from dsh_memory_mcp.sources.source import MAX_PASSAGE, key_of
 
 if TYPE_CHECKING:
@@ -22,8 +21,6 @@ _EMBEDDED_ON_THE_SPOT = 200
 _CHARACTERS_ON_THE_SPOT = 30_000  # where there is a background; about a second's work
 _PATIENCE_SECONDS = 5
 _STILL_EMBEDDING = "Some texts still wait for their vectors, so for now only keywords find them."
-
-T = TypeVar("T")
 
 
 def finish(memory: Memory, progress: Progress | None = None, *, rebuild: bool = False) -> None:
@@ -53,7 +50,7 @@ def finish(memory: Memory, progress: Progress | None = None, *, rebuild: bool = 
 def prepare(memory: Memory) -> None:
     """What a server does once it has started: index the words, and fetch the model if it is missing."""
     _everything(memory).refresh()
-    while memory.index.catch_up():
+    while memory.index.refresher.catch_up():
         pass
     memory.index.forget_lost(memory.zone)
     if memory.settings.semantic:
@@ -66,7 +63,7 @@ def work_in_background(memory: Memory) -> bool:
     """Do one piece of upkeep: words before vectors. Returns whether more is waiting."""
     index = memory.index
     index.embedder.unload_if_idle()
-    if index.catch_up():
+    if index.refresher.catch_up():
         return True
     if not memory.settings.semantic:
         return False
@@ -115,21 +112,6 @@ def embed_fresh(memory: Memory, reader: Reader) -> None:
             if not index.vectors.compute_batch(_PATIENCE_SECONDS):
                 return
     memory.notify(_STILL_EMBEDDING)
-
-
-def ask_with_vectors(
-    memory: Memory,
-    question: Callable[[View], T],
-    wanted: Filter,
-    *,
-    workspace: bool,
-    semantic: bool,
-    repository: bool = False,
-) -> T:
-    reader = memory.reader(wanted, facts=True, workspace=workspace, repository=repository)
-    if semantic:
-        embed_fresh(memory, reader)
-    return reader.ask(question)
 
 
 def _everything(memory: Memory) -> Reader:

@@ -5,6 +5,7 @@ import time
 import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import tzinfo
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -33,25 +34,26 @@ def clear(store: Database, source: Source, zone: tzinfo, on_done: Callable[[int]
 
 
 def _run(store: Database, source: Source, zone: tzinfo, share: tuple[int, int], on_done: Callable[[int], None]) -> int:
-    with children.start("backlog", str(store.path), sources.recipe_of(source), str(zone), *map(str, share)) as child:
+    arguments = (str(store.path), sources.recipe_of(source), str(zone), *map(str, share))
+    with suppress(OSError), children.start("backlog", *arguments) as child:
         assert child.stdout
         for line in child.stdout:
             on_done(int(line))
         return child.wait()
+    return 1
 
 
 def _index(store: Database, source: Source, zone: tzinfo, share: int, shares: int) -> Iterator[int]:
     while True:
         indexer = Indexer(store, source, zone, _ITEMS_AT_ONCE_IN_A_HURRY) if shares else Indexer(store, source, zone)
         stale = indexer.stale(source.scan(indexer.listing))
-        for batch in indexer.read([path for path in stale if zlib.crc32(path.encode()) % (shares or 1) == share]):
-            yield sum(bool(piece.signature) for piece in batch)
+        yield from indexer.read([path for path in stale if zlib.crc32(path.encode()) % (shares or 1) == share])
         if not indexer.was_overtaken:
             return
 
 
 def _main(path: str, recipe: str, zone_name: str, share: str, shares: str) -> int:
-    from tzlocal import get_localzone
+    from tzlocal import get_localzone  # slow to import
 
     zone = get_localzone() if str(get_localzone()) == zone_name else ZoneInfo(zone_name)
     store, deadline = Database(Path(path)), time.monotonic() + _SECONDS_IN_BACKGROUND

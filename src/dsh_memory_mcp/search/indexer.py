@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import tzinfo
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain
 from typing import NamedTuple
 
@@ -80,15 +80,14 @@ class Indexer:
         """The last one that was indexed whole, as far as the index remembers it."""
         return Listing({path: Listed(known.signature) for path, known in self.known.items()}, stamp=self.stamp)
 
-    def stale(self, listing: Listing) -> list[str]:
-        """Edited files before new ones, and the newest first."""
-        new, listed = Known(), listing.files
-        paths = [path for path, each in listed.items() if each.signature != self.known.get(path, new).signature]
-        return sorted(paths, key=lambda path: (path not in self.known, -listed[path].changed, path))
-
-    def unread_bytes(self, path: str, listed: Listed) -> int:
-        done = self.known.get(path, Known()).size
-        return listed.size - done if listed.size >= done else listed.size
+    def stale(self, listing: Listing) -> dict[str, int]:
+        """With about how many bytes each has to be read. Edited files before new ones, and the newest first."""
+        new, found = Known(), []
+        for path, listed in listing.files.items():
+            if listed.signature != (known := self.known.get(path, new)).signature:
+                unread = listed.size - known.size if listed.size >= known.size else listed.size
+                found.append((known is new, -listed.changed, path, unread))
+        return {path: unread for *_, path, unread in sorted(found)}
 
     def drop_missing(self, listing: Listing) -> None:
         if gone := self.known.keys() - listing.files.keys():
@@ -97,20 +96,23 @@ class Indexer:
             for start in range(0, len(paths), _REMOVED_AT_ONCE):
                 self._write([(Piece(path=path, gone=True), []) for path in paths[start : start + _REMOVED_AT_ONCE]])
 
-    def read(self, paths: list[str]) -> Iterator[list[Piece]]:
-        """Index these files, and give each batch once it is written. The caller may stop after any."""
+    def read(self, paths: list[str]) -> Iterator[int]:
+        """Index these files. After each transaction it gives how many it has finished, and can be stopped."""
         bookmarks = {path: self.known.get(path, Known()).bookmark for path in paths}
         for batch in self._batches(self.source.read(bookmarks, self.zone)):
             self._write([(piece, list(map(_cut, piece.items))) for piece in batch])
-            yield batch
+            yield sum(bool(piece.signature) for piece in batch)
             if self.was_overtaken:
                 return
 
-    def seal(self, stamp: str) -> None:
-        """Record that all is indexed, unless someone has written since."""
-        if stamp != self.stamp and self.revision and self.source.may_lag:
+    def seal(self, listing: Listing) -> int | None:
+        """The revision at which the index holds just this listing, if there is one. Its stamp is then recorded."""
+        if self.revision < 0 or self.stale(listing):
+            return None
+        if listing.stamp != self.stamp and self.revision and self.source.may_lag:
             update = "UPDATE roots SET stamp = ? WHERE id = ? AND revision = ?"
-            self.store.write(lambda db: db.execute(update, [stamp, self.root, self.revision]).rowcount)
+            self.store.write(lambda db: db.execute(update, [listing.stamp, self.root, self.revision]).rowcount)
+        return self.revision
 
     def _load(self, db: Connection) -> None:
         self.epoch = database.epoch(db)
@@ -149,7 +151,8 @@ class Indexer:
 
         revision, written = self.store.write(work)
         self.was_overtaken |= any(piece.path not in written for piece, _ in batch)
-        self.revision, self.stamp = revision if revision == self.revision + 1 else -1, ""
+        self.revision = revision if 0 <= self.revision == revision - 1 else -1  # else someone wrote in between
+        self.stamp = ""
         for path, known in written.items():
             if known:
                 self.known[path] = known
@@ -253,6 +256,7 @@ class _Transaction:
         self._db.execute("DELETE FROM files WHERE id = ?", [file_id])
 
 
+@lru_cache(maxsize=256)
 def root_of(source: Source) -> int:
     """Its id in the index."""
     return key_of(*source.identity)

@@ -10,9 +10,10 @@ from typing import TypeVar
 from dsh_memory_mcp.base.errors import Problem
 from dsh_memory_mcp.search import database, lookup
 from dsh_memory_mcp.search.database import Connection
-from dsh_memory_mcp.search.index import Freshness, Index
+from dsh_memory_mcp.search.index import Index
 from dsh_memory_mcp.search.indexer import Progress, root_of
 from dsh_memory_mcp.search.lookup import File, Link, Mention
+from dsh_memory_mcp.search.refreshing import Freshness
 from dsh_memory_mcp.search.terms import Terms
 from dsh_memory_mcp.search.tokens import overlap, tokens
 from dsh_memory_mcp.search.view import Filter, StoredFact, View
@@ -51,7 +52,9 @@ class Reader:
     def refresh(self, progress: Progress | None = None) -> Freshness:
         """Done by the first question, if not before."""
         if not self._freshness or (self.waits and not self._freshness[-1].is_whole):
-            self._freshness.append(self.index.refresh(self.sources, self.zone, wait=self.waits, progress=progress))
+            self._freshness.append(
+                self.index.refresher.refresh(self.sources, self.zone, wait=self.waits, progress=progress)
+            )
             if not self._freshness[-1].is_whole:
                 self.notify(_BEHIND)
         return self._freshness[-1]

@@ -19,12 +19,13 @@ _MAX_PATHS = 200
 _PATHS_IN_TEXT = 12
 _ID_LENGTH = 12
 _READ_AT_ONCE = 200
-_TYPICAL_BYTES = 500
-# Whatever a user's configuration says, git runs no other program and prints only this.
+_TYPICAL_BYTES = 1500  # with the work of finding its paths
+# Whatever the configuration says, git prints only this, runs no other program, and fetches nothing.
 _LOG = (
-    *("log", "--no-walk=unsorted", "--no-show-signature", "--no-notes", "--no-renames", "--no-ext-diff", "--root"),
-    *("--encoding=UTF-8", "--name-only", "-z", "--format=%x00%x00%H %at%x00%B"),
+    *("-c", "protocol.allow=never", "log", "--no-walk=unsorted", "--no-show-signature", "--no-notes"),
+    *("--encoding=UTF-8", "-z", "--format=%x00%x00%H %at%x00%B"),
 )
+_WITH_PATHS = ("--name-only", "--no-renames", "--no-ext-diff", "--root")
 
 
 @dataclass(frozen=True)
@@ -63,8 +64,15 @@ class CommitSource(Source):
         """No commit has been made yet, which differs from a git that gave no answer this time."""
         return not (git_folder(self.path) / "logs" / "HEAD").exists()
 
-    def _commits(self, paths: list[str]) -> Iterator["_Commit"]:
-        printed = git.ask(self.path, *_LOG, *(path.removeprefix(PREFIX) for path in paths), "--")
+    def _commits(self, paths: list[str]) -> list["_Commit"]:
+        """Without what they touched where git cannot tell: in a partial clone, or when it takes too long."""
+        found = {commit.path: commit for commit in self._logged(paths, *_WITH_PATHS)}
+        if rest := [path for path in paths if path not in found]:
+            found |= {commit.path: commit for commit in self._logged(rest)}
+        return list(found.values())
+
+    def _logged(self, paths: list[str], *options: str) -> Iterator["_Commit"]:
+        printed = git.ask(self.path, *_LOG, *options, *(path.removeprefix(PREFIX) for path in paths), "--")
         fields = iter(printed.decode(errors="replace").split("\0"))
         for heading in filter(None, fields):
             commit_id, _, seconds = heading.partition(" ")

@@ -21,6 +21,9 @@ _ITEMS_IN_A_PIECE = 1000
 class DialogSource(OnDisk):
     name = "dialog"
 
+    def concerns(self, path: str) -> bool:
+        return workspace.is_dialog(path) or (path.endswith("/") and path.startswith("session/"))
+
     def entries(self) -> Iterable[tuple[str, Entry]]:
         folder = self.path / workspace.DIALOG
         if folder.is_symlink() or folder.parent.is_symlink():  # the scan of notes tells where it leads

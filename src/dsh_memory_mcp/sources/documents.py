@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import stat
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -46,7 +47,8 @@ class DocumentSource(Source):
     def scan(self, last: Listing) -> Listing:
         stamp = self.stamp()
         paths = list(last.files) if stamp == last.stamp else [PREFIX + path for path in self._tracked()]
-        return Listing({path: self._listed(path) for path in paths}, stamp=stamp)
+        has_git = paths or stamp == last.stamp or shutil.which("git")
+        return Listing({path: self._listed(path) for path in paths}, stamp=stamp if has_git else "")
 
     def read(self, bookmarks: Mapping[str, str], zone: tzinfo) -> Iterator[Piece]:
         for path in bookmarks:

@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 from dsh_memory_mcp.base import files
 from dsh_memory_mcp.facts import file as fact_file
-from dsh_memory_mcp.facts.folders import Folder
+from dsh_memory_mcp.facts.folders import SUFFIX, Folder
 from dsh_memory_mcp.facts.record import NO_PATH, Fact
 from dsh_memory_mcp.sources.on_disk import Entry, OnDisk
 from dsh_memory_mcp.sources.source import MAX_PASSAGE, Item, Piece, key_of, settled_signature
@@ -48,6 +48,9 @@ class FactSource(OnDisk):
         with suppress(OSError):
             return settled_signature(self.path.stat()) or os.urandom(8).hex()
         return ""
+
+    def concerns(self, path: str) -> bool:
+        return path.endswith(SUFFIX) and "/" not in path
 
     def entries(self) -> Iterable[tuple[str, Entry]]:
         return ((entry.path, entry) for entry in self.folder.entries())

@@ -20,6 +20,9 @@ _PROPERTIES_READ = 8000
 class NoteSource(OnDisk):
     name = "note"
 
+    def concerns(self, path: str) -> bool:
+        return workspace.is_note(path) or path.endswith(("/", ".gitignore", ".obsidian/app.json"))
+
     def entries(self) -> Iterable[tuple[str, Entry]]:
         return (each for each in workspace.walk(self.path, "", self.exclude) if not workspace.is_dialog(each[0]))
 

@@ -4,9 +4,11 @@ import hashlib
 import os
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import tzinfo
 from pathlib import Path
+from stat import S_ISREG
 from typing import BinaryIO
 
 from dsh_memory_mcp.base import files
@@ -20,6 +22,12 @@ _CHECKED_AT_EACH_END = 512 * 1024
 
 @dataclass(frozen=True)
 class OnDisk(Source):
+    is_watchable = True
+
+    @abstractmethod
+    def concerns(self, path: str) -> bool:
+        """Whether a change at this relative path can change the listing. A folder's path ends in `/`."""
+
     @abstractmethod
     def entries(self) -> Iterable[tuple[str, Entry]]:
         """Its files by the paths that hits show, or the error that hid a folder."""
@@ -48,6 +56,16 @@ class OnDisk(Source):
         for path in linked.keys() - first_names.values():  # one name for each physical file
             del listing.files[path]
         return listing
+
+    def rescan(self, last: Listing, touched: set[str]) -> Listing:
+        edited = {}
+        for path in filter(self.concerns, touched):
+            with suppress(OSError):
+                if path in last.files and S_ISREG((stat := (self.path / path).lstat()).st_mode):
+                    edited[path] = Listed(files.signature(stat), stat.st_size, stat.st_mtime_ns)
+                    continue
+            return self.scan(last)
+        return replace(last, files=last.files | edited) if edited else last
 
     def read(self, bookmarks: Mapping[str, str], zone: tzinfo) -> Iterator[Piece]:
         for path, bookmark in bookmarks.items():

@@ -91,6 +91,7 @@ class Source(ABC):
 
     name: ClassVar[str]
     may_lag: ClassVar[bool] = True  # a large backlog can be left to the background
+    is_watchable: ClassVar[bool] = False  # `rescan` can use what a watch on its path has heard
 
     path: Path
     exclude: tuple[str, ...] = field(default=(), kw_only=True)  # gitignore patterns
@@ -111,6 +112,10 @@ class Source(ABC):
     @abstractmethod
     def scan(self, last: Listing) -> Listing:
         """What is there now. `last` is an earlier answer, or empty."""
+
+    def rescan(self, last: Listing, touched: set[str]) -> Listing:
+        """Like `scan`, where nothing but these relative paths has changed since `last`."""
+        return self.scan(last)
 
     @abstractmethod
     def read(self, bookmarks: Mapping[str, str], zone: tzinfo) -> Iterator[Piece]:

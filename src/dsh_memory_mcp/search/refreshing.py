@@ -1,0 +1,192 @@
+"""Keep the index in step with its sources: what is small at once, and a large backlog in the background."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import tzinfo
+from itertools import accumulate
+from pathlib import Path
+from threading import Lock
+from typing import TYPE_CHECKING
+
+from dsh_memory_mcp.base.errors import Problem
+from dsh_memory_mcp.search import backlog, database
+from dsh_memory_mcp.search.database import Connection, Database
+from dsh_memory_mcp.search.indexer import Indexer, Progress, root_of
+from dsh_memory_mcp.sources.source import Listing, Source
+
+if TYPE_CHECKING:
+    from dsh_memory_mcp.search.watching import Watch
+
+# A source of more files is watched, or else scanned at intervals.
+_MANY_FILES = 1000
+_SCAN_INTERVAL_SECONDS = 1.5
+_WATCH_CHECKED_AFTER_SECONDS = 120
+# In bytes to read. A larger backlog goes to child processes, and a question that does not wait reads only a sip of it.
+_SMALL_BACKLOG = 2_000_000
+_SIP = 50_000
+_COST_OF_A_FILE = 500
+
+
+@dataclass(frozen=True)
+class Freshness:
+    epoch: int
+    problems: list[Problem]  # what the scans left out
+    is_whole: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Seen:
+    """What this process last saw of a source."""
+
+    listing: Listing = field(repr=False)
+    at: float
+    scanned_at: float  # when it last looked at every file
+    zone: tzinfo
+    epoch: int
+    revision: int | None = None  # at which the index held just this listing
+    is_behind: bool = False
+
+    @property
+    def is_large(self) -> bool:
+        return len(self.listing.files) > _MANY_FILES
+
+
+class Refresher:
+    def __init__(self, store: Database) -> None:
+        self._store = store
+        self._seen: dict[Source, _Seen] = {}
+        self._behind: dict[Source, tzinfo] = {}
+        self._watches: dict[Path, Watch] = {}
+        self._expired_at = self._written_at = 0.0
+        self._in_background = Lock()
+
+    def refresh(self, wanted: list[Source], zone: tzinfo, *, wait: bool, progress: Progress | None = None) -> Freshness:
+        """Index what has changed. Without `wait`, a large backlog is left to `catch_up`."""
+        epoch, revisions = self._store.read(_state)
+        seen = []
+        for source in wanted:
+            now = self._look(source, zone, epoch, reuse=not wait)
+            is_left = now.is_behind and not wait and source in self._behind
+            if now.revision != revisions.get(root_of(source), 0) and not is_left:
+                now = self._sync(source, now, may_leave=source.may_lag and not wait, progress=progress)
+            self._seen[source] = now
+            seen.append(now)
+        problems = [problem for each in seen for problem in each.listing.problems]
+        return Freshness(epoch, list(dict.fromkeys(problems)), not any(each.is_behind for each in seen))
+
+    def catch_up(self) -> bool:
+        """Work off some of what questions have left behind. Returns whether more remains."""
+        with self._in_background:
+            if first := next(iter(self._behind.copy().items()), None):
+                source, zone = first
+                more_remains = backlog.take_a_turn(self._store, source, zone)
+                del self._behind[source]
+                if more_remains:
+                    self._behind[source] = zone
+                else:  # this also does what a child could not
+                    self._scan_again(source, zone)
+            self._keep_watch()
+            return bool(self._behind)
+
+    def expire(self, *written: Path) -> None:
+        """Make the next answer look at these files, or without any at all files, however large their source."""
+        self._written_at = time.monotonic()
+        if not written:
+            self._expired_at = self._written_at
+        for folder, watch in self._watches.copy().items():
+            for path in written:
+                if path.is_relative_to(folder):
+                    watch.note(path.relative_to(folder).as_posix())
+
+    def stop_watching(self) -> None:
+        while self._watches:
+            self._watches.popitem()[1].stop()
+
+    def _look(self, source: Source, zone: tzinfo, epoch: int, *, reuse: bool) -> _Seen:
+        """What is there now, found as cheaply as can be."""
+        began, last = time.monotonic(), self._seen.get(source)
+        if not last or (last.epoch, last.zone) != (epoch, zone):
+            listing = source.scan(Indexer(self._store, source, zone).listing if source.stamp() else Listing())
+            return _Seen(listing=listing, at=began, scanned_at=began, zone=zone, epoch=epoch)
+        scanned_at = last.scanned_at
+        if not last.is_large or last.at <= self._expired_at or last.listing.stamp != source.stamp():
+            listing, scanned_at = source.scan(last.listing), began
+        elif reuse and (watch := self._watches.get(source.path)) and (touched := watch.since(last.at)) is not None:
+            listing = source.rescan(last.listing, touched)
+        elif last.at > max(self._written_at, began - _SCAN_INTERVAL_SECONDS):
+            return last
+        else:
+            listing, scanned_at = source.scan(last.listing), began
+        if listing == last.listing:
+            self._seen[source] = last = replace(last, at=began, scanned_at=scanned_at)
+            return last
+        return _Seen(listing=listing, at=began, scanned_at=scanned_at, zone=zone, epoch=epoch)
+
+    def _sync(self, source: Source, seen: _Seen, *, may_leave: bool = False, progress: Progress | None = None) -> _Seen:
+        may_delegate, listing = self._store.is_shared, seen.listing
+        while True:
+            indexer = Indexer(self._store, source, seen.zone)
+            indexer.drop_missing(listing)
+            costs = {path: _COST_OF_A_FILE + size for path, size in indexer.stale(listing).items()}
+            is_large, count = may_delegate and sum(costs.values()) > _SMALL_BACKLOG, _Count(progress, len(costs))
+            if is_large and may_leave:
+                next(indexer.read(_sip(costs)), None)
+                self._behind[source] = seen.zone
+                return replace(seen, listing=listing, revision=None, is_behind=True)
+            if is_large and len(costs) > 1:
+                backlog.clear(self._store, source, seen.zone, count.add)
+                may_delegate = False  # what the children could not do is done here
+            else:
+                for finished in indexer.read(list(costs)):
+                    count.add(finished)
+                if not indexer.was_overtaken:
+                    return replace(seen, listing=listing, revision=indexer.seal(listing), is_behind=False)
+            listing = source.scan(listing)
+
+    def _scan_again(self, source: Source, zone: tzinfo) -> None:
+        began, last, (epoch, _) = time.monotonic(), self._seen.get(source), self._store.read(_state)
+        listing = source.scan(last.listing if last else Listing())
+        seen = _Seen(listing=listing, at=began, scanned_at=began, zone=zone, epoch=epoch)
+        self._seen[source] = self._sync(source, seen)
+
+    def _keep_watch(self) -> None:
+        for source, seen in self._seen.copy().items():
+            if not (source.is_watchable and seen.is_large):
+                continue
+            if not (source.path in self._watches and self._watches[source.path].is_alive):
+                self._watch(source.path)
+            elif time.monotonic() - seen.scanned_at > _WATCH_CHECKED_AFTER_SECONDS:  # a system may drop events
+                self._scan_again(source, seen.zone)
+
+    def _watch(self, folder: Path) -> None:
+        from dsh_memory_mcp.search.watching import Watch  # few stores are this large
+
+        if dead := self._watches.pop(folder, None):
+            dead.stop()
+        with suppress(OSError):
+            # Another disk may be a network's or another system's, whose edits no watch hears of.
+            if folder.stat().st_dev == self._store.path.stat().st_dev:
+                self._watches[folder] = Watch(folder)
+
+
+@dataclass
+class _Count:
+    progress: Progress | None
+    total: int
+    done: int = 0
+
+    def add(self, finished: int) -> None:
+        self.done = min(self.done + finished, self.total)
+        if self.progress:
+            self.progress("files", self.done, self.total)
+
+
+def _sip(costs: dict[str, int]) -> list[str]:
+    """The first of the small files."""
+    small = {path: cost for path, cost in costs.items() if cost <= _SIP}
+    return [path for path, total in zip(small, accumulate(small.values()), strict=True) if total <= _SIP]
+
+
+def _state(db: Connection) -> tuple[int, dict[int, int]]:
+    return database.epoch(db), dict(db.execute("SELECT id, revision FROM roots").fetchall())
