@@ -195,7 +195,7 @@ def test_a_grown_dialog_costs_only_its_new_lines_and_an_edit_in_its_middle_shows
     assert len(parsed) == 1
 
     dialog.write_bytes(dialog.read_bytes().replace(b"walrus", b"quokka"))
-    assert (agent.search("walrus"), len(agent.search("quokka"))) == ([], 1)
+    assert (agent.search("walrus"), agent.search("quokka")[0]["start"]) == ([], 9)
 
 
 def write_a_backlog(home):

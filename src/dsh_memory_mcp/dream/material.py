@@ -13,8 +13,7 @@ from dsh_memory_mcp.facts.record import Fact
 from dsh_memory_mcp.memory import Memory, notes, search
 from dsh_memory_mcp.notes import note
 from dsh_memory_mcp.provider import packing
-from dsh_memory_mcp.search.lookup import File
-from dsh_memory_mcp.search.view import Filter
+from dsh_memory_mcp.search.view import File, Filter
 
 UNMARKED = ""
 BUDGET = 10_000

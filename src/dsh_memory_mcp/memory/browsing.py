@@ -9,8 +9,7 @@ from dsh_memory_mcp.facts.record import Fact
 from dsh_memory_mcp.memory import facts, notes, reading, search
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.notes import header, links, workspace
-from dsh_memory_mcp.search import lookup
-from dsh_memory_mcp.search.view import EVERYTHING, Filter, StoredFact
+from dsh_memory_mcp.search.view import EVERYTHING, File, Filter, StoredFact
 
 _RANKED = 100
 _PART_CHARACTERS = 100_000
@@ -21,7 +20,7 @@ _LINKS_FOLLOWED = 1000
 class Opened:
     """One part of a note or dialog file. Most are a single part."""
 
-    file: lookup.File
+    file: File
     lines: reading.Lines
     body: str  # of a note, without its header
     turns: list[turns.Turn]  # of a dialog
@@ -43,7 +42,7 @@ def find_facts(memory: Memory, text: str, wanted: Filter, limit: int, offset: in
     return list(found.values())[offset : offset + limit], len(found)
 
 
-def find_files(memory: Memory, text: str, wanted: Filter) -> list[tuple[lookup.File, str]]:
+def find_files(memory: Memory, text: str, wanted: Filter) -> list[tuple[File, str]]:
     """Notes and dialog files with a line about each. Newest first, or with `text` best first."""
     listed = sorted(notes.listing(memory, wanted), key=lambda file: (file.at or 0, file.path), reverse=True)
     if not text.strip():
@@ -57,7 +56,7 @@ def find_files(memory: Memory, text: str, wanted: Filter) -> list[tuple[lookup.F
     return [(by_path[path], excerpt) for path, excerpt in found.items() if path in by_path]
 
 
-def notes_of_day(memory: Memory, day: str, wanted: Filter) -> list[lookup.File]:
+def notes_of_day(memory: Memory, day: str, wanted: Filter) -> list[File]:
     listed = notes.listing(memory, wanted)
     return [file for file in listed if file.source == "note" and clock.day(file.at or 0, memory.zone) == day]
 
@@ -69,7 +68,7 @@ def open_file(memory: Memory, name: str, start: int, wanted: Filter) -> Opened:
 
     reader = memory.reader(wanted, workspace=True)
     everything = reader.where(EVERYTHING)  # a link to another project's note does not dangle
-    unlisted = lookup.File(path, "note" if is_note else "dialog", "", "", None, None, None, False, lines.total)
+    unlisted = File(path, "note" if is_note else "dialog", "", "", None, None, None, False, lines.total)
     targets = links.targets(lines.text)[:_LINKS_FOLLOWED] if is_note else []
     here = {target: found for target, found in reader.resolve(targets, path).items() if found}
     return Opened(

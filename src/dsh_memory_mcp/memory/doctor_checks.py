@@ -17,8 +17,7 @@ from dsh_memory_mcp.facts.folders import Folder
 from dsh_memory_mcp.memory import erasure, relocation, tidiness
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.notes import links, workspace
-from dsh_memory_mcp.search.lookup import Link
-from dsh_memory_mcp.search.view import EVERYTHING, StoredFact
+from dsh_memory_mcp.search.view import EVERYTHING, Link, StoredFact
 
 _FIX = "Run `lmemory doctor --fix`."
 _SYNC_COPY = re.compile(

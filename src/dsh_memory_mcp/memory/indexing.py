@@ -2,7 +2,9 @@
 
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from numpy.typing import NDArray
 
 from dsh_memory_mcp.base.errors import StorageFailure
 from dsh_memory_mcp.memory.access import Memory
@@ -12,9 +14,6 @@ from dsh_memory_mcp.search.model.embedder import ModelUnavailable
 from dsh_memory_mcp.search.reader import Reader
 from dsh_memory_mcp.search.view import Filter
 from dsh_memory_mcp.sources.source import MAX_PASSAGE, key_of
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 # A search embeds up to this many waiting texts itself. More are left to the background.
 _EMBEDDED_ON_THE_SPOT = 200
@@ -75,7 +74,7 @@ def work_in_background(memory: Memory) -> bool:
     return False
 
 
-def embed(memory: Memory, text: str) -> "NDArray[Any] | None":
+def embed(memory: Memory, text: str) -> NDArray[Any] | None:
     """The vector of a query or a new fact. None means keywords only, and a notice says why."""
     if not memory.settings.semantic:
         return None
@@ -87,7 +86,7 @@ def embed(memory: Memory, text: str) -> "NDArray[Any] | None":
     return vector
 
 
-def vector_of(memory: Memory, text: str) -> "NDArray[Any] | None":
+def vector_of(memory: Memory, text: str) -> NDArray[Any] | None:
     """Like `embed`, for a text that is or will be stored: its vector is computed once, and kept."""
     if not memory.settings.semantic:
         return None

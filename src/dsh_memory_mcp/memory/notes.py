@@ -12,8 +12,7 @@ from dsh_memory_mcp.base.projects import Project
 from dsh_memory_mcp.memory import reading
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.notes import day_pages, header, links, note, workspace
-from dsh_memory_mcp.search import lookup
-from dsh_memory_mcp.search.view import Filter
+from dsh_memory_mcp.search.view import File, Filter
 
 MODES = ("append", "replace")
 LAYERS = ("project", "user")
@@ -158,7 +157,7 @@ def locate(memory: Memory, name: str, all_projects: bool = False) -> str:
     return path
 
 
-def listing(memory: Memory, wanted: Filter | None = None, *, facts: bool = False) -> list[lookup.File]:
+def listing(memory: Memory, wanted: Filter | None = None, *, facts: bool = False) -> list[File]:
     """Notes, then fact files if asked for, then dialog files."""
     return memory.reader(wanted, workspace=True, facts=facts).files()
 

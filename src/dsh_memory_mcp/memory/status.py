@@ -8,8 +8,7 @@ from dsh_memory_mcp.base.files import Json
 from dsh_memory_mcp.facts.record import LAYERS, TYPES
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.notes.note import KINDS
-from dsh_memory_mcp.search import lookup
-from dsh_memory_mcp.search.view import Filter
+from dsh_memory_mcp.search.view import File, Filter
 
 _DAYS_SHOWN = 182
 
@@ -61,13 +60,13 @@ def stats(memory: Memory, all_projects: bool = False) -> Json:
     }
 
 
-def _census(memory: Memory, all_projects: bool = False) -> tuple[Counter[tuple[str, str, str]], list[lookup.File]]:
+def _census(memory: Memory, all_projects: bool = False) -> tuple[Counter[tuple[str, str, str]], list[File]]:
     reader = memory.reader(Filter(all_projects=all_projects, private=True, superseded=True), facts=True, workspace=True)
     memory.report(reader.problems())
     return reader.fact_counts(), reader.files()
 
 
-def _days(memory: Memory, notes: list[lookup.File]) -> list[Json]:
+def _days(memory: Memory, notes: list[File]) -> list[Json]:
     """The latest days that have notes, each with its strongest kind."""
     by_day: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for file in notes:

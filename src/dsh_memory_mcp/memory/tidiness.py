@@ -3,8 +3,7 @@
 from dsh_memory_mcp.memory import facts, likeness, notes, search
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.notes import links, workspace
-from dsh_memory_mcp.search.lookup import Link
-from dsh_memory_mcp.search.view import Filter
+from dsh_memory_mcp.search.view import Filter, Link
 
 _NEWEST_COMPARED = 30
 _PAIRS_SHOWN = 5

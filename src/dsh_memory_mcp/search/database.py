@@ -18,6 +18,7 @@ Row = sqlite3.Row
 
 # Part of the file's name. Raise it when the schema, the tokens or the items of a file change.
 VERSION = 3
+OPEN, AUTHOR_ONLY, PRIVATE = range(3)  # the column `private`
 
 _SCHEMA = """
 BEGIN IMMEDIATE;

@@ -2,10 +2,8 @@
 
 import atexit
 from datetime import tzinfo
-from functools import cached_property
 from pathlib import Path
 from threading import Lock
-from typing import TYPE_CHECKING
 
 from dsh_memory_mcp import sources
 from dsh_memory_mcp.base import files
@@ -14,10 +12,8 @@ from dsh_memory_mcp.search.database import Connection, Database
 from dsh_memory_mcp.search.indexer import Indexer
 from dsh_memory_mcp.search.model.embedder import Embedder
 from dsh_memory_mcp.search.refreshing import Refresher
+from dsh_memory_mcp.search.vectors import Vectors
 from dsh_memory_mcp.sources.source import Listing, Source
-
-if TYPE_CHECKING:
-    from dsh_memory_mcp.search.vectors import Vectors
 
 
 class OpenIndexes:
@@ -54,12 +50,7 @@ class Index:
         self.store = store
         self.embedder = embedder
         self.refresher = Refresher(store)
-
-    @cached_property
-    def vectors(self) -> "Vectors":
-        from dsh_memory_mcp.search.vectors import Vectors  # NumPy is slow to import
-
-        return Vectors(self.store, self.embedder)
+        self.vectors = Vectors(store, embedder)
 
     def expire(self, *written: Path) -> None:
         """After a write, which must show in the next answer. Naming the files spares a large store its scan."""

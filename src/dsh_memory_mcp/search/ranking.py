@@ -11,7 +11,7 @@ import numpy as np
 
 from dsh_memory_mcp.base import clock
 from dsh_memory_mcp.notes import chunks
-from dsh_memory_mcp.search import candidates, exchanges, lookup, signals
+from dsh_memory_mcp.search import candidates, exchanges, signals
 from dsh_memory_mcp.search.database import Row
 from dsh_memory_mcp.search.query import CLOSEST, Hit, Query, Results
 from dsh_memory_mcp.search.reader import Reader
@@ -151,10 +151,10 @@ def _linked(view: View, ranked: list[_Ranked]) -> list[_Ranked]:
     for each in ranked[:_LINKED_FROM_BEST]:
         if each.row["turn"] or each.row["fact_id"] or each.row["stand_in"]:
             continue
-        outgoing = [(link.path, 0) for link in lookup.links_from(view, each.path, each.row["start"]) if link.path]
-        incoming = [(link.source, link.line) for link in lookup.links_to(view, each.path, _MAX_LINKS)]
+        outgoing = [(link.path, 0) for link in view.links_from(each.path, each.row["start"]) if link.path]
+        incoming = [(link.source, link.line) for link in view.links_to(each.path, _MAX_LINKS)]
         for path, line in outgoing[:_MAX_LINKS] + incoming:
-            if row := lookup.chunk_from(view, each.row["root"], path, line):
+            if row := view.chunk_from(each.row["root"], path, line):
                 linked.append(_Ranked(row, path, {"link": _LINK_SHARE * each.strength}, via=each.path))
     return linked
 

@@ -1,5 +1,6 @@
 """What one caller may see of the index. Questions go in, and records come out."""
 
+import json
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -8,25 +9,42 @@ from functools import partial
 from typing import TypeVar
 
 from dsh_memory_mcp.base.errors import Problem
-from dsh_memory_mcp.search import database, lookup
-from dsh_memory_mcp.search.database import Connection
+from dsh_memory_mcp.facts.record import Fact
+from dsh_memory_mcp.search import database
+from dsh_memory_mcp.search.database import Connection, Row
 from dsh_memory_mcp.search.index import Index
-from dsh_memory_mcp.search.indexer import Progress, root_of
-from dsh_memory_mcp.search.lookup import File, Link, Mention
+from dsh_memory_mcp.search.indexer import Progress, plain_path, root_of
 from dsh_memory_mcp.search.refreshing import Freshness
-from dsh_memory_mcp.search.terms import Terms
+from dsh_memory_mcp.search.terms import Terms, holding, name_term
 from dsh_memory_mcp.search.tokens import overlap, tokens
-from dsh_memory_mcp.search.view import Filter, StoredFact, View
+from dsh_memory_mcp.search.view import File, Filter, Link, StoredFact, View, fact_of
 from dsh_memory_mcp.sources.source import Source
 
 T = TypeVar("T")
 
 _ALIKE_CANDIDATES = 5
+_MAX_MENTIONS = 2000
 
 _BEHIND = (
     "Many new notes, conversations or commits are still being indexed, so some may be missing here. "
     "Ask again shortly, or run `lmemory index`."
 )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mention:
+    """An item that names a file."""
+
+    named: str  # the path that was asked about
+    path: str
+    start: int
+    end: int
+    at: int
+    kind: str
+    role: str
+    title: str
+    text: str
+    fact: Fact | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +83,7 @@ class Reader:
 
         def unless_replaced(db: Connection, freshness: Freshness) -> list[T]:
             is_same = database.epoch(db) == freshness.epoch
-            return [question(View(db, roots, self.filter, freshness.problems))] if is_same else []
+            return [question(View(db, roots, self.filter))] if is_same else []
 
         while not (answers := self.index.store.read(partial(unless_replaced, freshness=self.refresh()))):
             self._freshness.clear()
@@ -73,38 +91,57 @@ class Reader:
 
     def facts(self, limit: int = -1, offset: int = 0) -> list[StoredFact]:
         """Newest first."""
-        return self.ask(lambda view: lookup.facts(view, limit, offset))
+        page = f"{self._is_fact} ORDER BY i.at DESC, i.start DESC, i.fact_id LIMIT :limit OFFSET :offset"
+        return self.ask(lambda view: view.stored_facts(view.items(page, limit=limit, offset=offset)))
 
     def fact_counts(self) -> Counter[tuple[str, str, str]]:
         """By layer, type and domain."""
-        return self.ask(lookup.fact_counts)
+        columns = "i.layer, i.type, i.domain, count(*)"
+        rows = self.ask(lambda view: view.items(f"{self._is_fact} GROUP BY 1, 2, 3", columns))
+        return Counter({(layer, fact_type, domain): count for layer, fact_type, domain, count in rows})
 
     def files(self) -> list[File]:
-        return self.ask(lookup.listed)
+        same = ("path", "source", "name", "description", "kind", "at", "project")
+        return [
+            File(**{name: row[name] for name in same}, superseded=bool(row["superseded"]), lines=row["lines"] or 0)
+            for row in self._visible_files("*", "ORDER BY source DESC, path")
+        ]
 
     def problems(self) -> list[Problem]:
-        return self.ask(lookup.problems)
+        rows = self._visible_files("path, problems", "AND problems IS NOT NULL")
+        flaws = [Problem(path, line, reason) for path, problems in rows for line, reason in json.loads(problems)]
+        return sorted(self.refresh().problems + flaws, key=lambda problem: (problem.path, problem.line))
 
     def resolve(self, targets: Iterable[str], source: str = "") -> dict[str, str | None]:
         """The file that each link means."""
-        return self.ask(lambda view: {target: lookup.resolve(view, target, source) for target in targets})
+        return self.ask(lambda view: {target: view.resolve(target, source) for target in targets})
 
     def links_from(self, path: str) -> list[Link]:
-        return self.ask(lambda view: lookup.links_from(view, path))
+        return self.ask(lambda view: view.links_from(path))
 
     def links_to(self, path: str) -> list[Link]:
-        return self.ask(lambda view: lookup.links_to(view, path))
+        return self.ask(lambda view: view.links_to(path))
 
     def project_of(self, path: str) -> str | None:
-        return self.ask(lambda view: lookup.project_of(view, path))
+        return next((row["project"] for row in self._visible_files("project", "AND path = :path", path=path)), None)
 
     def marks(self) -> dict[str, list[str]]:
         """The notes and dialog files that carry each project's mark."""
-        return self.ask(lookup.marks)
+        marked = "SELECT m.project, f.path FROM marks m CROSS JOIN files f ON f.id = m.file WHERE m.project != ''"
+        found: dict[str, list[str]] = {}
+        for project, path in self.ask(lambda view: view.query(f"{marked} AND {view.visible('f')} ORDER BY 1, 2")):
+            found.setdefault(project, []).append(path)
+        return found
 
     def holders(self, text: str) -> list[str]:
         """The files that hold this text, whatever its case and its last punctuation."""
-        return self.whole().ask(lambda view: lookup.holders(view, text))
+        text = text.strip().rstrip(".。!！") or text
+        # A long text may straddle two chunks, so either end of it counts.
+        ends = "AND (instr(lower(i.text), lower(:head)) OR instr(lower(i.text), lower(:tail)))"
+        files = self.whole().ask(
+            lambda view: view.files_of(view.items(ends, "DISTINCT i.file", head=text[:120], tail=text[-120:]))
+        )
+        return sorted(path for path, _ in files.values())
 
     def frequencies(self, words: list[str]) -> tuple[dict[str, int], int]:
         """How many items hold each of the tokens that any holds, and how many items there are."""
@@ -113,24 +150,31 @@ class Reader:
 
     def with_terms(self, terms: set[str]) -> list[tuple[str, list[str]]]:
         """The path and tokens of every item that holds one of these terms."""
-        return self.whole().ask(lambda view: lookup.with_terms(view, terms))
+
+        def found(view: View) -> list[tuple[str, list[str]]]:
+            rows = view.with_ids(holding(view, terms)[::-1])
+            files = view.files_of(rows)
+            return [(files[row["file"]][0], row["tokens"].split()) for row in rows]
+
+        return self.whole().ask(found)
 
     def mentioning(self, paths: Iterable[str], limit: int = 50) -> list[Mention]:
         """The facts, then the newest other items, that name one of these files."""
-        return self.ask(lambda view: lookup.mentions(view, list(paths), limit))
+        return self.ask(partial(_mentions, paths=list(paths), limit=limit))
 
     def text_of(self, path: str) -> bytes | None:
         """A commit or a document of the repository, by the path that its hit shows."""
-        root = self.ask(lambda view: lookup.root_listing(view, path))
-        return next((source.text_of(path) for source in self.sources if root_of(source) == root), None)
+        listing = "SELECT root FROM files f WHERE path = :path"
+        roots = self.ask(lambda view: [row[0] for row in view.query(f"{listing} AND {view.in_roots('f')}", path=path)])
+        return next((source.text_of(path) for source in self.sources if root_of(source) in roots), None)
 
     def dangling_links(self) -> list[Link]:
         """Links to nothing. One to a note that is merely hidden here is sound."""
 
         def dangling(view: View) -> list[Link]:
             everything = view.unfiltered()
-            unresolved = (link for link in lookup.all_links(view) if not link.path)
-            return [link for link in unresolved if not lookup.resolve(everything, link.target, link.source)]
+            unresolved = (link for link in view.all_links() if not link.path)
+            return [link for link in unresolved if not everything.resolve(link.target, link.source)]
 
         return self.ask(dangling)
 
@@ -138,8 +182,8 @@ class Reader:
         """Pairs of files, one of them among the newest, in which a chunk says much the same as the other's first."""
 
         def pairs(view: View) -> list[tuple[str, str]]:
-            found = set()
-            for opening in lookup.openings(view, newest):
+            found, first_chunks = set(), "files f CROSS JOIN items i ON i.file = f.id AND i.position = 0"
+            for opening in view.items("AND NOT i.stand_in ORDER BY i.at DESC LIMIT :n", tables=first_chunks, n=newest):
                 said = set(tokens(opening["text"]))
                 for other in Terms.of(view, said).candidates(view, _ALIKE_CANDIDATES):
                     if other["file"] != opening["file"] and overlap(said, set(tokens(other["text"]))) >= shared_words:
@@ -148,3 +192,36 @@ class Reader:
             return sorted(found)
 
         return self.ask(pairs)
+
+    @property
+    def _is_fact(self) -> str:
+        # With an id or a text to look up, the plus keeps SQLite off the index of all facts.
+        is_lookup = self.filter.id or self.filter.entry
+        return "AND +i.type IS NOT NULL" if is_lookup else "AND i.type IN ('rules', 'lessons')"
+
+    def _visible_files(self, columns: str, clauses: str, **values: object) -> list[Row]:
+        return self.ask(
+            lambda view: view.query(f"SELECT {columns} FROM files f WHERE {view.visible('f')} {clauses}", **values)
+        )
+
+
+def _mentions(view: View, paths: list[str], limit: int) -> list[Mention]:
+    """Facts first, then the newest. A text may name a file by any ending of its path, such as its name alone."""
+    found: dict[int, tuple[Row, str]] = {}
+    for path in paths:
+        ours = f"/{plain_path(path).casefold()}"
+        for row in view.with_ids(holding(view, [name_term(ours)]), _MAX_MENTIONS):
+            theirs = (f"/{each.lstrip('/')}" for each in row["paths"].casefold().split("\n"))
+            if any(ours.endswith(each) or ("/" in ours[1:] and each.endswith(ours)) for each in theirs):
+                found.setdefault(row["id"], (row, path))
+    best = sorted(found.values(), key=lambda each: (not each[0]["fact_id"], -each[0]["at"]))[:limit]
+    files = view.files_of(row for row, _ in best)
+    return [
+        Mention(
+            named=path,
+            path=files[row["file"]][0],
+            fact=fact_of(row) if row["fact_id"] else None,
+            **{column: row[column] for column in ("start", "end", "at", "kind", "role", "title", "text")},
+        )
+        for row, path in best
+    ]

@@ -2,14 +2,13 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from dsh_memory_mcp.base.errors import Problem
 from dsh_memory_mcp.facts.record import Fact
-from dsh_memory_mcp.search.database import Connection, Row
-from dsh_memory_mcp.search.indexer import AUTHOR_ONLY, OPEN
+from dsh_memory_mcp.notes import links
+from dsh_memory_mcp.search.database import AUTHOR_ONLY, OPEN, Connection, Row
 from dsh_memory_mcp.sources.source import Source, key_of
 
 
@@ -35,6 +34,7 @@ class Filter:
 
 
 EVERYTHING = Filter(all_projects=True, private=True, superseded=True)
+_MAX_LINKS = 1000
 _MARKS = "(SELECT value FROM json_each(:marks))"
 
 
@@ -47,11 +47,33 @@ class StoredFact:
 
 
 @dataclass(frozen=True)
+class File:
+    """A note, dialog or fact file."""
+
+    path: str
+    source: str
+    name: str
+    description: str
+    kind: str | None
+    at: int | None
+    project: str | None
+    superseded: bool
+    lines: int
+
+
+@dataclass(frozen=True)
+class Link:
+    source: str
+    line: int
+    target: str
+    path: str | None  # None where it dangles
+
+
+@dataclass(frozen=True)
 class View:
     db: Connection
     roots: dict[int, Source]
     filter: Filter
-    skipped: list[Problem] = field(default_factory=list)  # what scanning the sources left out
 
     @cached_property
     def shelves(self) -> list[Row]:
@@ -119,6 +141,50 @@ class View:
     def stored_facts(self, items: list[Row]) -> list[StoredFact]:
         files = self.files_of(items)
         return [StoredFact(fact_of(item), Path(files[item["file"]][0]), item["start"]) for item in items]
+
+    def chunk_from(self, root: int, path: str, line: int) -> Row | None:
+        """A note's first chunk at or after a line."""
+        rows = self.items(
+            "AND f.root = :root AND f.path = :path AND NOT i.stand_in AND i.start >= :line ORDER BY i.position LIMIT 1",
+            tables="files f CROSS JOIN items i ON i.file = f.id",
+            root=root,
+            path=path,
+            line=line,
+        )
+        return rows[0] if rows else None
+
+    def resolve(self, target: str, source: str = "") -> str | None:
+        """The note or dialog file that a link means: by its path, else by an alias."""
+        rows = self.query(
+            "SELECT f.path, n.alias FROM names n CROSS JOIN files f ON f.id = n.file"
+            f" WHERE n.stem = :stem AND {self.visible('f')}",
+            stem=links.stem(target),
+        )
+        by_alias = min((path for path, alias in rows if alias and "/" not in target), default=None)
+        return links.resolve(target, (path for path, alias in rows if not alias), source) or by_alias
+
+    def links_from(self, path: str, line: int | None = None) -> list[Link]:
+        """The links of a whole note, or of the chunk that starts at `line`."""
+        # Whoever has the path may read the note, so its own marks do not hide its links.
+        condition = f"f.path = :path AND l.line = coalesce(:line, l.line) AND {self.in_roots('f')}"
+        return self._links(condition, _MAX_LINKS, path=path, line=line)
+
+    def links_to(self, path: str, limit: int = _MAX_LINKS) -> list[Link]:
+        names = "SELECT n.stem FROM files t CROSS JOIN names n ON n.file = t.id WHERE t.path = :path"
+        found = self._links(f"l.stem IN ({names}) AND {self.visible('f')}", limit, path=path)
+        return [link for link in found if link.path == path != link.source]
+
+    def all_links(self) -> list[Link]:
+        return self._links(self.visible("f"), -1)
+
+    def _links(self, condition: str, limit: int, **values: object) -> list[Link]:
+        rows = self.query(
+            "SELECT DISTINCT f.path, l.line, l.target FROM links l JOIN files f ON f.id = l.file"
+            f" WHERE {condition} ORDER BY 1, 2, l.rowid LIMIT :limit",
+            limit=limit,
+            **values,
+        )
+        return [Link(source, line, target, self.resolve(target, source)) for source, line, target in rows]
 
     def _item_conditions(self) -> str:
         wanted = self.filter
