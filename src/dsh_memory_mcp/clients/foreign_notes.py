@@ -1,29 +1,32 @@
-"""Other tools' memories and rules, folders of Markdown, and PDFs, as notes that name their origin."""
+"""Other tools' memories and rules, folders of Markdown, and PDFs, as notes."""
 
 import hashlib
 import io
 import logging
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
 from dsh_memory_mcp.base import clock, erased, files, git, home, masking, projects
 from dsh_memory_mcp.base.errors import Conflict, Failure, Invalid, Problem
 from dsh_memory_mcp.base.projects import Project
-from dsh_memory_mcp.clients import graph, known
-from dsh_memory_mcp.memory import Memory
+from dsh_memory_mcp.clients import known
+from dsh_memory_mcp.clients.transcript_files import MAX_LINE
+from dsh_memory_mcp.memory import Memory, notes
 from dsh_memory_mcp.notes import header, note, workspace
-from dsh_memory_mcp.notes.set_aside import SetAside
 
 _FOLDER = "digest/imported"
 _MAX_PDF_BYTES = 100 * 1024 * 1024
 _IN_A_PROJECT = (".serena/memories", ".cursor/rules", ".cursorrules")
 _NOT_READ = (".doc", ".docx", ".odt", ".rtf", ".pages", ".epub", ".enex", ".html", ".rst", ".org", ".txt")
+
+_GRAPH_FOLDER = "digest/wiki/graph"
+_LINES_SAMPLED = 5
 
 
 def _markdown(data: bytes, _: list[str]) -> str:
@@ -106,7 +109,7 @@ def recognises(path: Path) -> bool:
     """Whether this is a file of one of the formats, or a folder that holds one."""
     if os.path.isdir(path):  # noqa: PTH112 (never raises)
         return any(map(_format_of, _files_in(path.resolve(), [])))
-    return os.path.isfile(path) and (bool(_format_of(path.resolve())) or graph.is_graph(path))  # noqa: PTH113
+    return os.path.isfile(path) and (bool(_format_of(path.resolve())) or is_graph(path))  # noqa: PTH113
 
 
 def take(memory: Memory, path: Path, problems: list[Problem], *, again: bool = False) -> int:
@@ -115,8 +118,8 @@ def take(memory: Memory, path: Path, problems: list[Problem], *, again: bool = F
     if path.is_relative_to(memory.workspace.resolve()):
         raise Invalid("it lies in the workspace, and is searched as it is")
     if path.is_file() and not _format_of(path):
-        if graph.is_graph(path):
-            return graph.import_notes(memory, path, problems)
+        if is_graph(path):
+            return _take_graph(memory, path, problems)
         raise Invalid(f"the format {path.suffix or path.name} is unknown; convert it to Markdown or PDF")
     run, unread, written = _Import(memory, again), Counter[str](), 0
     try:
@@ -232,7 +235,7 @@ def _format_of(file: Path) -> tuple[_Format, Path] | None:
 
 def _files_in(top: Path, problems: list[Problem], but: Path | None = None) -> Iterator[Path]:
     """Without symlinks, hidden files, and what git or Obsidian sets aside. The tools' own folders count."""
-    is_set_aside = SetAside(top)
+    is_set_aside = workspace.SetAside(top)
 
     def is_wanted(path: Path, slash: str) -> bool:
         relative = path.relative_to(top).as_posix()
@@ -257,3 +260,78 @@ def _claude_place(memory: Memory, folder: Path) -> str | None:
     candidates = (str(each) for place in dict.fromkeys(places) for each in (Path(place), *Path(place).parents))
     named = {each for each in candidates if re.sub("[^A-Za-z0-9]", "-", each) == folder.name}
     return named.pop() if len(named) == 1 else None
+
+
+@dataclass
+class _Entity:
+    type: str = ""
+    lines: list[str] = field(default_factory=list)
+
+
+def is_graph(file: Path) -> bool:
+    """Whether this is the `memory.jsonl` of MCP's reference server."""
+    with files.reporting("read", file), file.open("rb") as lines:
+        for raw in islice(filter(bytes.strip, iter(lambda: lines.readline(MAX_LINE), b"")), _LINES_SAMPLED):
+            with suppress(Invalid):
+                return files.parse_object(raw).get("type") in ("entity", "relation")
+    return False
+
+
+def _take_graph(memory: Memory, file: Path, problems: list[Problem]) -> int:
+    """A note for each entity and a link for each relation. Only missing lines are added, so edits by hand survive."""
+    memory, written = memory.within(None), 0  # the graph knows no projects
+    for name, entity in _entities(memory, file, problems).items():
+        path = f"{_GRAPH_FOLDER}/{_slug(name)}.md"
+        old = files.read(memory.workspace / path)
+        if old is None and erased.Erasures.load().has_note(path):
+            continue
+        present = set((old or b"").decode(errors="replace").splitlines())
+        missing = [line for line in dict.fromkeys([f"# {name}", *entity.lines]) if line not in present]
+        if old is not None and missing[:1] == [f"# {name}"]:
+            del missing[0]
+        if missing:
+            title, description = (name, entity.type) if old is None else (None, None)
+            try:
+                notes.write(memory, path, "\n".join(missing), name=title, description=description, mode="append")
+                written += 1
+            except Failure as error:
+                problems.append(Problem(str(file), 1, f"{name!r:.80} skipped: {error}"))
+    return written
+
+
+def _entities(memory: Memory, file: Path, problems: list[Problem]) -> dict[str, _Entity]:
+    def text(value: object) -> str:
+        return " ".join(memory.masked(files.printable(str(value or ""))).split())
+
+    entities: dict[str, _Entity] = defaultdict(_Entity)
+    for number, row in _rows(file, problems):
+        name, source, target = (text(row.get(key)) for key in ("name", "from", "to"))
+        observations = row.get("observations") or []
+        if row.get("type") == "entity" and name and isinstance(observations, list):
+            entities[name].type = text(row.get("entityType"))
+            entities[name].lines += [f"- {each}" for each in map(text, observations) if each]
+        elif row.get("type") == "relation" and source and target:
+            label = re.sub(r"[\[\]|`]", " ", target)[:200]
+            entities[source].lines.append(
+                f"- {text(row.get('relationType'))} [[{_GRAPH_FOLDER}/{_slug(target)}.md|{label}]]"
+            )
+            entities.setdefault(target, _Entity())  # so that the link leads somewhere
+        else:
+            problems.append(Problem(str(file), number, "line skipped: no entity and no relation"))
+    return entities
+
+
+def _rows(file: Path, problems: list[Problem]) -> Iterator[tuple[int, files.Json]]:
+    with files.reporting("read", file), file.open("rb") as lines:
+        for number, raw in enumerate(lines, 1):
+            try:
+                if raw.strip():
+                    yield number, files.parse_object(raw)
+            except Invalid as error:
+                problems.append(Problem(str(file), number, f"line skipped: {error}"))
+
+
+def _slug(name: str) -> str:
+    """The digest keeps apart names that differ only in case, in punctuation or in emoji."""
+    words = re.sub(r"[\W_]+", "-", name.lower())[:40].strip("-")
+    return f"{words or 'entity'}-{files.digest(name, 6)}"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dsh_memory_mcp.base import files
 from dsh_memory_mcp.base.errors import Failure, Invalid, NotFound, Problem
-from dsh_memory_mcp.clients import foreign_notes, graph, transcript_files
+from dsh_memory_mcp.clients import foreign_notes, transcript_files
 from dsh_memory_mcp.clients.transcripts import Transcript
 from dsh_memory_mcp.dialog.session import Holders
 from dsh_memory_mcp.memory import Memory, capture
@@ -123,11 +123,11 @@ def _sources(memory: Memory, path: Path | None) -> tuple[list[Path], list[Path]]
     if path is None:
         found, notes = transcript_files.on_this_machine(memory.caller.environ), foreign_notes.found_on_machine(memory)
     elif path.is_file():
-        is_logged = path.suffix.lower() in _LOGS and not graph.is_graph(path)
+        is_logged = path.suffix.lower() in _LOGS and not foreign_notes.is_graph(path)
         found, notes = ([path], []) if is_logged else ([], [path])
     elif path.is_dir():
         logs = transcript_files.under(path, "**/*")
-        graphs = [file for file in logs if graph.is_graph(file)]
+        graphs = [file for file in logs if foreign_notes.is_graph(file)]
         found, notes = [file for file in logs if file not in graphs], graphs + [path] * foreign_notes.recognises(path)
     else:
         raise NotFound(f"{path} does not exist; nothing was imported. Give a file or a folder of transcripts or notes.")

@@ -2,13 +2,11 @@
 
 import io
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from datetime import tzinfo
 from itertools import islice
 from pathlib import Path
 
 from dsh_memory_mcp.base import files
-from dsh_memory_mcp.base.errors import Invalid
 from dsh_memory_mcp.dialog import turns
 from dsh_memory_mcp.dialog.turns import Turn
 
@@ -24,7 +22,7 @@ def read(root: Path, path: str, zone: tzinfo, only: LineTest | None = None) -> I
     with files.reporting("read", file), file.open("rb") as lines:
         for number, raw in enumerate(lines, 1):
             if only is None or only(number, raw):
-                yield raw, _turn_in(raw, zone)
+                yield raw, turns.readable(raw, zone)
 
 
 def between(root: Path, path: str, zone: tzinfo, first: int, last: int | None = None) -> dict[int, Turn]:
@@ -32,7 +30,7 @@ def between(root: Path, path: str, zone: tzinfo, first: int, last: int | None = 
     file, first = files.confine(root, root / path), max(first, 1)
     with files.reporting("read", file), file.open("rb") as lines:
         wanted = enumerate(islice(lines, first - 1, last), first)
-        return {number: turn for number, raw in wanted if (turn := _turn_in(raw, zone))}
+        return {number: turn for number, raw in wanted if (turn := turns.readable(raw, zone))}
 
 
 def reword(root: Path, path: str, zone: tzinfo, change: Callable[[Turn, str], str], only: LineTest) -> None:
@@ -46,7 +44,7 @@ def reword(root: Path, path: str, zone: tzinfo, change: Callable[[Turn, str], st
         return change(turn, value) if isinstance(value, str) else value
 
     def line(number: int, raw: bytes) -> bytes:
-        if not (only(number, raw) and (turn := _turn_in(raw, zone))):
+        if not (only(number, raw) and (turn := turns.readable(raw, zone))):
             return raw
         row = files.parse_object(raw)
         return raw if (new := reworded(turn, row)) == row else files.json_line(new)
@@ -62,9 +60,3 @@ def drop(root: Path, path: str, zone: tzinfo, is_doomed: Callable[[Turn], bool])
         if any(turn and is_doomed(turn) for _, turn in read(root, path, zone)):
             kept = b"".join(raw for raw, turn in read(root, path, zone) if not (turn and is_doomed(turn)))
             files.replace(file, kept) if kept.strip() else files.remove(file)
-
-
-def _turn_in(raw: bytes, zone: tzinfo) -> Turn | None:
-    with suppress(Invalid):  # the index reports bad lines
-        return turns.parse(raw, zone)
-    return None

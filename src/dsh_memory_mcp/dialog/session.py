@@ -85,7 +85,7 @@ class SessionFile:
         withdrawn: list[Turn] = []
 
         def emptied(raw: bytes) -> bytes:
-            turn = _parsed(raw, self._zone)
+            turn = turns.readable(raw, self._zone)
             if not (turn and since <= (turn.at or 0) < until):
                 return raw
             withdrawn.append(turn)
@@ -140,7 +140,7 @@ class SessionFile:
             for raw in lines:
                 self._read += len(raw)
                 self._ids.update(match.decode() for match in _ID.findall(raw))
-                if turn := _parsed(raw, self._zone):
+                if turn := turns.readable(raw, self._zone):
                     self._note(turn)
 
     def _note(self, turn: Turn) -> None:
@@ -223,16 +223,10 @@ class Holders:
             for raw in lines:
                 if match := _ID.search(raw):
                     self._by_id[match[1].decode()] = path
-                elif (turn := _parsed(raw, self._zone)) and turn.role == "assistant":
+                elif (turn := turns.readable(raw, self._zone)) and turn.role == "assistant":
                     self._replies.setdefault(words(turn.role, turn.text), []).append((turn.at or 0, path))
 
     def _listing(self) -> Iterator[tuple[int, str]]:
         for file in files.matching(self._root / FOLDER, "*.jsonl"):
             with suppress(OSError):
                 yield file.stat().st_mtime_ns // 1_000_000, f"{FOLDER}/{file.name}"
-
-
-def _parsed(raw: bytes, zone: tzinfo) -> Turn | None:
-    with suppress(Invalid):  # the index reports bad lines
-        return turns.parse(raw, zone)
-    return None

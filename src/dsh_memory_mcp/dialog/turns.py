@@ -1,5 +1,6 @@
 """Dialog lines: read as dsh-reme-lite or ReMe wrote them, and written as the former does."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import tzinfo
 
@@ -45,6 +46,13 @@ def parse(raw: bytes, zone: tzinfo) -> Turn | None:
         id=_string(row, "id"),
         work=Work.of(row.get("work")),
     )
+
+
+def readable(raw: bytes, zone: tzinfo) -> Turn | None:
+    """Also None for a bad line, which is for the index to report."""
+    with suppress(Invalid):
+        return parse(raw, zone)
+    return None
 
 
 def line(turn: Turn) -> bytes:

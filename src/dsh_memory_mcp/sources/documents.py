@@ -11,7 +11,7 @@ from datetime import tzinfo
 
 from dsh_memory_mcp.base import files, git, masking
 from dsh_memory_mcp.base.errors import Invalid
-from dsh_memory_mcp.notes import note, set_aside, workspace
+from dsh_memory_mcp.notes import note, workspace
 from dsh_memory_mcp.sources import notes
 from dsh_memory_mcp.sources.commits import git_folder, signature_of
 from dsh_memory_mcp.sources.on_disk import unreadable
@@ -68,7 +68,7 @@ class DocumentSource(Source):
         marked = (
             f":(exclude,attr:linguist-{mark}{value})" for mark in ("vendored", "generated") for value in ("", "=true")
         )
-        excluded = set_aside.patterns(self.exclude)
+        excluded = workspace.patterns(self.exclude)
         return [
             path
             for path in dict.fromkeys(git.ask(self.path, *listing, *marked).decode(errors="replace").split("\0"))
