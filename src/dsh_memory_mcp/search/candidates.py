@@ -19,9 +19,8 @@ from dsh_memory_mcp.search.view import StoredFact, View
 
 Vector = NDArray[Any]
 
-_BY_WORDS = 150
+_BY_WORDS_FOR_EACH_HIT, _FEWEST_BY_WORDS, _PLENTY = 10, 40, 150
 _BY_MEANING = 80
-_TURNS_WITH_NEIGHBOURS = 20
 _NEAR_BY_WORDS, _NEAR_BY_MEANING = 5, 10  # to a fact, which may be among them itself
 _TOLD_LATER = 3 * clock.DAY
 
@@ -33,19 +32,20 @@ class Near(NamedTuple):
 
 def gather(view: View, query: Query, terms: Terms, vectors: Vectors, limit: int) -> list[Row]:
     def unskipped(find: Callable[[int], list[Row]], count: int) -> list[Row]:
-        rows = find(count)
         if not query.skip:
-            return rows
-        for asked in (count, 8 * count):  # the present conversation may well be what matches best
-            rows = rows if asked == count else find(asked)
+            return find(count)
+        for asked in (count, 8 * count, 64 * count):  # the present conversation may well be what matches best
+            rows = find(asked)
             files = view.files_of(rows)
             kept = [row for row in rows if files[row["file"]][0] not in query.skip]
             if len(rows) < asked or len(kept) >= count / 2:
                 break
         return kept[:count]
 
+    by_words = max(_FEWEST_BY_WORDS, min(_BY_WORDS_FOR_EACH_HIT * limit, _PLENTY), 2 * limit)
+
     def best_of(within: View, share: float) -> list[list[Row]]:
-        lists = [unskipped(partial(terms.candidates, within), int(share * max(_BY_WORDS, 2 * limit)))]
+        lists = [unskipped(partial(terms.candidates, within), int(share * by_words))]
         if query.vector is not None:
             nearest = partial(vectors.nearest, within, query.vector)
             lists.append(unskipped(nearest, int(share * max(_BY_MEANING, 2 * limit))))
@@ -55,7 +55,7 @@ def gather(view: View, query: Query, terms: Terms, vectors: Vectors, limit: int)
     if query.period:
         lists += best_of(view.narrowed(query.period.start, query.period.end + _TOLD_LATER), 0.5)
     found = {(row["file"], row["position"]): row for rows in lists for row in rows}
-    turns = [row for rows in lists for row in rows[:_TURNS_WITH_NEIGHBOURS] if row["turn"]]
+    turns = [row for rows in lists for row in rows[: len(rows) // 5 + 3] if row["turn"]]
     beside = {(row["file"], row["position"] + offset) for row in turns for offset in (-1, 1, 2)} - found.keys()
     return [*found.values(), *_at(view, sorted(beside))]
 

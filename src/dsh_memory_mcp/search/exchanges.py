@@ -8,7 +8,8 @@ from itertools import groupby
 from dsh_memory_mcp.search.database import Row
 from dsh_memory_mcp.search.view import View
 
-_BEFORE, _AFTER = 12, 30  # items read around a hit
+_LINES_BEFORE, _LINES_AFTER = 4, 8  # read around a hit
+_MAX_ITEMS = 40  # on either side
 _EXCHANGE_CHARACTERS, _CORRECTION_CHARACTERS = 600, 400
 _QUOTED = 3
 _OPENING = 300  # characters; a turn that takes something back says so first
@@ -72,10 +73,14 @@ def is_last(view: View, turn: Row) -> bool:
 def context_of(view: View, hit: Row, asked: set[str], matches: Iterable[Row]) -> Context:
     """`matches` are the query's other hits, among which a correction from much later may be."""
     around = view.items(
-        "AND i.file = :file AND i.position BETWEEN :first AND :last ORDER BY i.position",
+        "AND i.file = :file AND i.position BETWEEN :position - :reach AND :position + :reach"
+        " AND i.start BETWEEN :first AND :last ORDER BY i.position",
+        columns="i.start, i.role, i.tokens, i.text, i.length, i.title",
         file=hit["file"],
-        first=hit["position"] - _BEFORE,
-        last=hit["position"] + _AFTER,
+        position=hit["position"],
+        reach=_MAX_ITEMS,
+        first=hit["start"] - _LINES_BEFORE,
+        last=hit["start"] + _LINES_AFTER,
     )
     turns = [list(slices) for _, slices in groupby(around, key=lambda row: row["start"])]
     place = next(index for index, turn in enumerate(turns) if turn[0]["start"] == hit["start"])
@@ -90,8 +95,8 @@ def context_of(view: View, hit: Row, asked: set[str], matches: Iterable[Row]) ->
 
     later = [turn[0] for turn in turns[place + 1 :]]
     soon = {turn[0]["start"] for turn in turns[place + 1 : max(next_end, place + 3)]}
-    beyond = [row for row in matches if row["file"] == hit["file"] and row["position"] > around[-1]["position"]]
-    correcting = _correcting(hit, later + sorted(beyond, key=lambda row: row["position"]), soon)
+    beyond = [row for row in matches if row["file"] == hit["file"] and row["start"] > around[-1]["start"]]
+    correcting = _correcting(hit, later + sorted(beyond, key=lambda row: row["start"]), soon)
     return Context(
         _quoted([row for row in telling if row not in correcting], _EXCHANGE_CHARACTERS),
         _quoted(correcting, _CORRECTION_CHARACTERS),

@@ -70,7 +70,7 @@ def _rank(view: View, query: Query, vectors: Vectors, limit: int) -> Results[Hit
     if not measured.fits.any():
         weak = _ranked(view, rows, measured, best_first[strengths[best_first] >= _FAINTEST], CLOSEST)
         return Results(closest=_hits(view, query, weak, CLOSEST))
-    ranked = _ranked(view, rows, measured, best_first[measured.fits[best_first]], 2 * limit + 10)
+    ranked = _ranked(view, rows, measured, best_first[measured.fits[best_first]], limit + 10)
     ranked = _in_order(ranked + [each for each in _linked(view, ranked) if each.path not in query.skip])
     ranked = _newer_first(ranked[: limit + 5], set(terms.known)) + ranked[limit + 5 :]
     return Results(_hits(view, query, _answer_before_prompt(view, ranked), limit))
@@ -162,10 +162,13 @@ def _linked(view: View, ranked: list[_Ranked]) -> list[_Ranked]:
 def _newer_first(ranked: list[_Ranked], asked: set[str]) -> list[_Ranked]:
     """Of two near-duplicates the newer takes the better place, unless the question points at the older."""
     ranked = list(ranked)
-    said = cache(lambda text: set(tokens(text)))  # not the item's tokens, which include cues and titles
+    indexed = {each.row["id"]: set(each.row["tokens"].split()) for each in ranked[:_COMPARED]}
+    said = cache(lambda text: set(tokens(text)))  # slower to get, but without cues and titles
     for above, below in combinations(range(min(len(ranked), _COMPARED)), 2):
         old, new = ranked[above], ranked[below]
         if new.row["at"] <= old.row["at"] or new.says_nothing or new.is_echo:
+            continue
+        if overlap(indexed[old.row["id"]], indexed[new.row["id"]]) < _NEAR_DUPLICATE / 2:
             continue
         if any(old.signals.get(name, 0) > new.signals.get(name, 0) for name in _POINTERS):
             continue
