@@ -104,5 +104,5 @@ def test_projects_stay_apart_unless_asked(home, agent):
 def test_explain_adds_up_to_the_order(home):
     home.write_rows("session/dialog/a.jsonl", [turn("Who moved the runbook last?"), turn("Ana, to the wiki.")])
     hits = home.report("search", "runbook", "--explain")["hits"]
-    assert [set(hit["signals"]) for hit in hits] == [{"words", "question"}, {"neighbours", "session"}]
+    assert [set(hit["signals"]) for hit in hits] == [{"words", "question"}, {"neighbours", "topic"}]
     assert "why: words +" in home.cli("search", "runbook", "--explain").stdout

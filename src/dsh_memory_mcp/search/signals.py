@@ -13,7 +13,7 @@ from dsh_memory_mcp.search import bm25, exchanges
 from dsh_memory_mcp.search.database import Row
 from dsh_memory_mcp.search.query import Query
 from dsh_memory_mcp.search.terms import Terms
-from dsh_memory_mcp.search.tokens import overlap
+from dsh_memory_mcp.search.tokens import has_chinese, overlap
 
 Column = NDArray[Any]
 
@@ -22,7 +22,7 @@ WEIGHTS = {
     "meaning": 1.3,
     "phrase": 0.4,
     "neighbours": 1.2,
-    "session": 0.25,
+    "topic": 0.25,
     "question": 0.1,
     "length": 0.25,
     "date": 0.3,
@@ -62,10 +62,11 @@ def measure(rows: list[Row], query: Query, terms: Terms, closeness: Column | Non
     substance = np.where(turns, (lengths / _SMALL_TALK).clip(max=1), 1)
     own = by_term.sum(axis=1)
     borrowed = _borrowed(rows, turns, by_term) * substance / (1 + lengths / _SELF_CONTAINED)
+    power = _WORDS_POWER + (0 if closeness is None else _in_another_script(rows, query))
     signals = {
-        "words": own**_WORDS_POWER,
+        "words": own**power,
         "phrase": WEIGHTS["phrase"] * _in_phrases(rows, query, by_term),
-        "neighbours": (own + WEIGHTS["neighbours"] * borrowed) ** _WORDS_POWER - own**_WORDS_POWER,
+        "neighbours": (own + WEIGHTS["neighbours"] * borrowed) ** power - own**power,
     }
     if closeness is not None:
         # Until a text has its vector, its words stand in for its meaning.
@@ -74,7 +75,7 @@ def measure(rows: list[Row], query: Query, terms: Terms, closeness: Column | Non
 
     echoes, says_nothing = _echoes_and_non_answers(rows, query, turns, coverage)
     match = sum(signals.values(), np.zeros(len(rows)))
-    signals["session"] = WEIGHTS["session"] * _behind_best_in_session(rows, turns, match * ~says_nothing)
+    signals["topic"] = WEIGHTS["topic"] * _behind_best_on_topic(rows, match * ~says_nothing)
     asks = turns & np.array([row["text"].endswith(("?", "？")) for row in rows])
     signals["question"] = -WEIGHTS["question"] * asks * match  # a turn that asks seldom holds the answer
     # A long turn touches on everything, and each of its slices is another chance to match.
@@ -102,6 +103,12 @@ def _stands_out(meaning: Column, words: Column, coverage: Column, mirrors: Colum
     best = match.max(where=~mirrors, initial=0)  # no answer can be as like the query as its own mirror image is
     fits: Column = (match >= max(min(floor, _FLOOR_OF_THE_REST), _SHARE_OF_BEST * best)) | (coverage >= _COVERAGE_ALONE)
     return fits
+
+
+def _in_another_script(rows: list[Row], query: Query) -> float:
+    """The share of the candidates that words cannot speak for. The more of them, the less a few shared words say."""
+    is_chinese = has_chinese(query.text)
+    return sum(has_chinese(row["text"]) != is_chinese for row in rows) / len(rows)
 
 
 def _in_phrases(rows: list[Row], query: Query, by_term: Column) -> Column:
@@ -141,11 +148,16 @@ def _echoes_and_non_answers(rows: list[Row], query: Query, turns: Column, covera
     return echoes, says_nothing
 
 
-def _behind_best_in_session(rows: list[Row], turns: Column, strengths: Column) -> Column:
-    sessions = np.unique([row["file"] for row in rows], return_inverse=True)[1]
+def _behind_best_on_topic(rows: list[Row], strengths: Column) -> Column:
+    """How far each is behind the best turn of its conversation, or the best fact of its scope."""
+    firsts: dict[object, int] = {}
+    topics = [row["file"] if row["turn"] else row["scope"] for row in rows]
+    groups = [
+        index if topic in (None, "general") else firsts.setdefault(topic, index) for index, topic in enumerate(topics)
+    ]
     best = np.zeros(len(rows))
-    np.maximum.at(best, sessions, strengths)
-    return np.where(turns & (strengths > 0), best[sessions] - strengths, 0)
+    np.maximum.at(best, groups, strengths)
+    return np.where(strengths > 0, best[groups] - strengths, 0)
 
 
 def _in_period(rows: list[Row], query: Query) -> Column:

@@ -12,6 +12,7 @@ from dsh_memory_mcp.search import lexicon
 _HAN = "\u3400-\u9fff\U00020000-\U0002ffff"
 # A run of Han characters, or whatever else lies between ASCII's spaces and punctuation, with the ++ of C++.
 _RUN = re.compile(rf"([{_HAN}]+)|([^\0-/:-@\[-^`{{-\x7f’{_HAN}]+(?:\+\+|#(?!\w))?)")
+_ONE_HAN = re.compile(f"[{_HAN}]")
 _PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _VERSION = re.compile(r"\d(?<![\d.]\d)\d{0,7}(?:[.-]\d{1,8}){2,3}(?!\d)")
 _CONTRACTION = re.compile(r"['’](?<=\w.)(?:s|t|m|d|re|ve|ll)\b", re.IGNORECASE)
@@ -42,7 +43,11 @@ def overlap(ours: set[str], theirs: set[str]) -> float:
 
 
 def is_one_character(text: str) -> bool:
-    return bool(re.fullmatch(f"[{_HAN}]", text))
+    return bool(_ONE_HAN.fullmatch(text))
+
+
+def has_chinese(text: str) -> bool:
+    return not text.isascii() and bool(_ONE_HAN.search(text))
 
 
 def is_mostly_chinese(text: str) -> bool:
