@@ -3,8 +3,9 @@
 python benchmarks/change.py [--half tune|aside|both] [--misses]
 
 The older fact of each model-written pair is stored among a team's 150, and then `remember` gets each newer one.
-`similar` is the share of replies that show the older fact. `deletes` counts the pairs of which a review without a model
-proposes to delete either fact. Both halves are always stored, so a half's figures do not depend on the option.
+`similar` is the share of replies that show the older fact. `marked` is the share of older facts that are then served as
+`stale`. `deletes` counts the pairs of which a review without a model proposes to delete either fact.
+Both halves are always stored, so a half's figures do not depend on the option.
 """
 
 import argparse
@@ -27,11 +28,12 @@ RULE = {"type": "rules", "domain": "DurablePrefs", "layer": "project"}
 class Outcome:
     pair: dict
     shown: bool
+    marked: bool
     deleted: bool
 
     @property
     def missed(self):
-        return self.deleted if self.pair["kind"] == "look-alike" else not self.shown
+        return self.deleted or self.marked if self.pair["kind"] == "look-alike" else not self.shown
 
 
 def store_month_old(home, facts):
@@ -44,7 +46,7 @@ def store_month_old(home, facts):
 
 
 def measure(home):
-    """The outcome of each pair, and how many of the team's own facts the review proposes to delete."""
+    """The outcome of each pair, and how many of the team's own facts are marked, and proposed for deletion."""
     team = [
         {"entry": fact["text"]} | {key: fact[key] for key in ("type", "domain", "scope", "cues")}
         for fact in TEAM["facts"]
@@ -55,41 +57,46 @@ def measure(home):
     with Server(home) as server:
         replies = [server.call("remember", **RULE, **pair["newer"]) for pair in PAIRS]
     home.lmemory("index")
+    with Server(home) as server:
+        served = [server.call("recall", id=fact_id)["entries"][0] for fact_id in team_ids + older_ids]
+    marked = {fact["id"] for fact in served if "stale" in fact}
     findings = json.loads(home.lmemory("review", "--local", "--json").stdout)["findings"]
     removed = {fact_id for finding in findings for fact_id in finding["removes"]}
     outcomes = [
         Outcome(
             pair,
             shown=any(fact["id"] == older_id for fact in reply.get("similar", [])),
+            marked=older_id in marked,
             deleted=bool(removed & {older_id, reply["id"]}),
         )
         for pair, older_id, reply in zip(PAIRS, older_ids, replies, strict=True)
     ]
-    return outcomes, len(removed.intersection(team_ids))
+    return outcomes, len(marked.intersection(team_ids)), len(removed.intersection(team_ids))
 
 
 def print_table(half, outcomes):
-    print(f"\n{half:<20}{'count':>6}" + "".join(f"{name:>10}" for name in ("similar", *LANGUAGES, "deletes")))
+    print(f"\n{half:<20}{'count':>6}" + "".join(f"{name:>10}" for name in ("similar", *LANGUAGES, "marked", "deletes")))
     for kinds in (["reversal"], ["repeat"], ["reversal", "repeat"], ["look-alike"]):
         chosen = [outcome for outcome in outcomes if outcome.pair["kind"] in kinds]
         by_language = [[each for each in chosen if each.pair["language"] == language] for language in LANGUAGES]
         shares = "".join(f"{mean(each.shown for each in group):>10.2f}" for group in (chosen, *by_language))
-        print(f"{' or '.join(kinds):<20}{len(chosen):>6}{shares}{sum(each.deleted for each in chosen):>10}")
+        marked, deletes = mean(each.marked for each in chosen), sum(each.deleted for each in chosen)
+        print(f"{' or '.join(kinds):<20}{len(chosen):>6}{shares}{marked:>10.2f}{deletes:>10}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--half", choices=[*HALVES, "both"], default="tune", help="default: tune")
-    parser.add_argument("--misses", action="store_true", help="print the pairs not shown, and the look-alikes deleted")
+    parser.add_argument("--misses", action="store_true", help="print the pairs not shown, and the look-alikes harmed")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        outcomes, team_deletes = measure(Home(folder))
+        outcomes, team_marked, team_deletes = measure(Home(folder))
     for half in HALVES if options.half == "both" else [options.half]:
         own = [outcome for outcome in outcomes if outcome.pair["half"] == half]
         print_table(half, own)
         for pair in (outcome.pair for outcome in own if options.misses and outcome.missed):
             print(f"Missed {pair['kind']}: {pair['older']['entry']} / {pair['newer']['entry']}")
-    print(f"\nReview proposes to delete {team_deletes} of the team's {len(TEAM['facts'])} facts.")
+    print(f"\nOf the team's own facts, {team_marked} are marked, and review would delete {team_deletes}.")
 
 
 if __name__ == "__main__":
