@@ -6,8 +6,10 @@ import re
 import shlex
 import subprocess
 import sys
+import threading
 import tomllib
 from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -17,7 +19,7 @@ from hypothesis import strategies as st
 
 from dsh_memory_mcp.clients import install, jsonc, known
 from dsh_memory_mcp.memory import Caller, Memory
-from tests.support import fact
+from tests.support import eventually, fact
 
 NAMES = ["claude-code", "claude-desktop", "codex", "cursor", "vscode", "gemini", "dsh", "copilot", "qwen", "opencode"]
 THEIRS = {
@@ -150,6 +152,38 @@ def test_a_mirror_and_a_cache_reach_the_server_and_the_hooks_and_outlast_the_she
     assert our_server(client)["env"] == dict(zip(options[1::3], options[2::3], strict=True)) == wanted
     assert home.snapshot() == before
     assert not home.holding("a-token-that-stays-in-the-shell")
+
+
+@pytest.fixture
+def mirror():
+    """It has no model, and keeps the paths that were asked for."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            server.asked.append(self.path)
+            self.send_error(404)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.asked = []
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_hook_and_server_share_a_resident_that_asks_the_mirror_of_install(home, monkeypatch, resident, mirror, connect):
+    with monkeypatch.context() as shell:
+        shell.setenv("HF_ENDPOINT", f"http://127.0.0.1:{mirror.server_port}/mirror")
+        shell.setenv("HF_HOME", str(home.path / "my models"))
+        home.report("install", "codex")
+    client = known.client("codex")
+    monkeypatch.delenv("DSH_MEMORY_SEMANTIC")
+
+    connect(stdio=True, env=our_server(client)["env"]).recall("kiln")
+    eventually(lambda: any(path.startswith("/mirror/") for path in mirror.asked))
+    start = json.dumps({"hook_event_name": "SessionStart", "session_id": "s"}).encode()
+    subprocess.run([*our_hook(client), "--deadline", "600"], input=start, capture_output=True, check=True)
+
+    assert len(home.residents()) == 1
 
 
 def test_a_mirrors_password_is_on_no_command_line(home, monkeypatch):

@@ -43,7 +43,7 @@ def answer_if_plain(arguments: list[str]) -> bool:
 def answer(client: str | None, variables: dict[str, str], seconds: float) -> None:
     """Whatever goes wrong, the client goes on."""
     try:
-        os.environ.update({name: value for name, value in variables.items() if name.startswith("DSH_")})
+        os.environ.update({name: value for name, value in variables.items() if name.startswith(("DSH_", "HF_"))})
         outcome = _Question(client, seconds).ask()
     except Exception as error:
         outcome = {"stderr": f"The memory hook gave up, and the client goes on without it: {type(error).__name__}"}
