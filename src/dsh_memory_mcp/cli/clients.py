@@ -8,7 +8,7 @@ from textwrap import indent
 import click
 
 from dsh_memory_mcp.base.errors import Failure, NotFound
-from dsh_memory_mcp.cli.console import Report, counted, progress_bars, reports, show
+from dsh_memory_mcp.cli.console import Report, counted, progress_bars, reports, show, table
 from dsh_memory_mcp.clients import edits, importing, install
 from dsh_memory_mcp.memory import Memory, indexing
 
@@ -68,12 +68,12 @@ def install_clients(
 
 @click.command("import")
 @click.argument("path", type=click.Path(path_type=Path), required=False)
-@click.option("--again", is_flag=True, help="Read transcripts from their start. Erased dialog comes back.")
+@click.option("--again", is_flag=True, help="Read everything from its start, and add what memory lacks.")
 @reports
 def import_history(memory: Memory, path: Path | None, again: bool) -> Report:
-    """Import past transcripts of Claude Code and Codex, or a memory.jsonl.
+    """Import clients' past conversations, other tools' memories, Markdown and PDFs.
 
-    PATH is a file or a folder. Without it, the two clients' own folders are read.
+    PATH is a file or a folder. Without it, whatever the clients and tools on this machine have is read.
     """
     report = _import(memory, path and path.expanduser(), again=again)
     if report.data["turns"] or report.data["notes"]:
@@ -107,6 +107,8 @@ def _import(memory: Memory, path: Path | None, *, again: bool = False) -> Report
         done = importing.run(memory, path, progress, again=again)
     turns = f"{counted(done.turns, 'new turn')} in {counted(done.sessions, 'session')}"
     lines = [f"Read {counted(done.files, 'file')}: {turns}, and {counted(done.notes, 'note')}."]
+    if done.taken:
+        lines.append(table(done.taken, "  "))
     if done.excluded:
         lines.append(f"{done.excluded} turns were left out, because captureExclude lists their folder.")
     return Report(asdict(done), "\n".join(lines), failed=bool(done.failed))

@@ -57,7 +57,7 @@ class Client:
 
 def everyone(environ: Environ = os.environ) -> list[Client]:
     user = Path.home()
-    claude, codex, cursor = claude_folder(environ), codex_folder(environ), user / ".cursor"
+    claude, codex, cursor = claude_folder(environ), _folder(environ, "CODEX_HOME", user / ".codex"), user / ".cursor"
     gemini = _folder(environ, "GEMINI_CLI_HOME", user) / ".gemini"
     copilot, qwen = _folder(environ, "COPILOT_HOME", user / ".copilot"), _folder(environ, "QWEN_HOME", user / ".qwen")
     opencode = _folder(environ, "XDG_CONFIG_HOME", user / ".config") / "opencode"
@@ -184,10 +184,6 @@ def client(name: str, environ: Environ = os.environ) -> Client:
 
 def claude_folder(environ: Environ = os.environ) -> Path:
     return _folder(environ, "CLAUDE_CONFIG_DIR", Path.home() / ".claude")
-
-
-def codex_folder(environ: Environ = os.environ) -> Path:
-    return _folder(environ, "CODEX_HOME", Path.home() / ".codex")
 
 
 @dataclass(frozen=True)
