@@ -7,6 +7,8 @@ from dsh_memory_mcp.notes import note
 HIDING = [
     "visibility: private # mine",
     "Visibility: PRIVATE",
+    "visibility: private.",
+    "visibility: ｐｒｉｖａｔｅ",
     "visibility: 'private' # mine",
     '"visibility": "private"',
     "visibility: [work, private]",

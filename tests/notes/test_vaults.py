@@ -1,10 +1,13 @@
 """A vault reads as it does in Obsidian."""
 
 import json
+import unicodedata
+from datetime import UTC
 
 import pytest
 
-from dsh_memory_mcp.notes import links, workspace
+from dsh_memory_mcp.base import clock
+from dsh_memory_mcp.notes import links, note, workspace
 
 
 @pytest.mark.parametrize(
@@ -67,3 +70,32 @@ def test_exclude_takes_gitignore_patterns(home):
     found = workspace.walk(home.notes, exclude=("drafts/", "*.tmp.md", "!b.tmp.md"))
 
     assert sorted(path for path, _ in found) == ["b.tmp.md", "digest/a.md"]
+
+
+@pytest.mark.parametrize(("in_name", "in_pattern"), [("NFC", "NFD"), ("NFD", "NFC")])
+def test_a_pattern_fits_however_accents_are_stored(home, in_name, in_pattern):
+    ignored, filtered, excluded = (unicodedata.normalize(in_pattern, f"{each}/") for each in ("café", "thé", "maté"))
+    home.write(".gitignore", ignored)
+    home.write(".obsidian/app.json", json.dumps({"userIgnoreFilters": [filtered]}))
+    for folder in ("café", "thé", "maté", "kept"):
+        home.write(unicodedata.normalize(in_name, f"{folder}/a.md"), "")
+
+    assert [path for path, _ in workspace.walk(home.notes, exclude=[excluded])] == ["kept/a.md"]
+
+
+def test_obsidians_settings_are_named_when_they_cannot_be_read(home, agent):
+    home.write(".obsidian/app.json", '{"userIgnoreFilters": ["Archive/",]}')
+    home.write("Archive/a.md", "quokka")
+
+    assert "excluded files are not left out" in agent.call("memory_search", query="quokka")["notices"][0]
+
+
+def test_a_link_may_hold_any_kind_of_space():
+    assert links.targets("[a](会议\u3000记录.md) [b](Other\xa0note.md)") == ["会议\u3000记录.md", "Other\xa0note.md"]
+
+
+@pytest.mark.parametrize(
+    "typed", ["2026-03-25", "25.03.2026", "25/03/2026", "3/25/2026", "25 Mar 2026", "March 25, 2026"]
+)
+def test_a_date_is_read_as_people_type_it(typed):
+    assert clock.day(note.parse("a.md", f"---\ndate: {typed}\n---\n".encode()).date(UTC), UTC) == "2026-03-25"

@@ -51,4 +51,4 @@ def _local(link: re.Match[str]) -> str:
     path = unquote(address.partition("#")[0]).strip()
     extension = splitext(path)[1].lower()
     is_note = extension in (".md", ".markdown") or not (extension or link["call"] or path.endswith("/"))
-    return path if is_note and path.isprintable() and not re.match(r"[\w+.-]+:|//", path) else ""
+    return path if is_note and not re.search(r"^[\w+.-]+:|^//|[\x00-\x1f]", path) else ""

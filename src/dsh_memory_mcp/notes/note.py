@@ -2,8 +2,10 @@
 
 import hashlib
 import re
+import unicodedata
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import tzinfo
+from datetime import datetime, tzinfo
 from functools import cached_property
 from itertools import pairwise
 
@@ -20,6 +22,7 @@ _BOOKKEEPING = frozenset(
     ("name", "description", "updated", "kind", "projectid", "visibility", "agent", "session", "session_id")
 )
 _COMPACT_DATE = re.compile(r"\b20\d{6}\b")
+_TYPED_DATES = ("%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
 
 
 @dataclass(frozen=True)
@@ -89,7 +92,7 @@ class Note:
         dates = (
             clock.date_in(self.path, zone),
             clock.parse(compact[0], zone) if (compact := _COMPACT_DATE.search(self.path)) else None,
-            *(clock.parse(self.values.get(key), zone) for key in ("updated", "date", "created")),
+            *(_date(self.values.get(key, ""), zone) for key in ("updated", "date", "created")),
         )
         return next((date for date in dates if date is not None), None)
 
@@ -115,7 +118,8 @@ class Note:
         return written, captured
 
     def _says(self, key: str, *words: str) -> bool:
-        return any(part.strip() in words for part in self.values.get(key, "").lower().split(","))
+        said = unicodedata.normalize("NFKC", self.values.get(key, "")).lower()
+        return any(part.strip(" .。!") in words for part in said.split(","))
 
 
 def parse(path: str, data: bytes) -> Note:
@@ -137,3 +141,14 @@ def check_size(size: int) -> None:
 
 def version(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:VERSION_LENGTH]
+
+
+def _date(text: str, zone: tzinfo) -> int | None:
+    """None also where day and month could be swapped."""
+    if (year_first := clock.parse(text, zone)) is not None or not text:
+        return year_first
+    readings = set()
+    for form in _TYPED_DATES:
+        with suppress(ValueError):
+            readings.add(datetime.strptime(text, form).replace(tzinfo=zone).isoformat())
+    return clock.parse(readings.pop(), zone) if len(readings) == 1 else None

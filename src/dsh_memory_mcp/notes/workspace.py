@@ -26,6 +26,7 @@ _UNPORTABLE = re.compile(r'[<>:"|?*\x00-\x1f]|(?:^|/)(?:con|prn|aux|nul|com\d|lp
 
 # People keep these out of a published vault, or out of Obsidian's sight, and still want their agents to remember.
 _OUR_OWN = ("daily/", "digest/", "session/")
+OBSIDIAN_SETTINGS = ".obsidian/app.json"
 _EVERYTHING = ("*", "/*", "**", "/**")
 
 
@@ -45,7 +46,10 @@ def is_memory(path: str) -> bool:
 
 def walk(root: Path, prefix: str = "", exclude: Sequence[str] = ()) -> Iterator[Found]:
     """What is searched: all but what Obsidian, git or the patterns in `exclude` set aside."""
-    return _walk(root, prefix, SetAside(root, exclude))
+    is_set_aside = SetAside(root, exclude)
+    if is_set_aside.flaw and not prefix:
+        yield OBSIDIAN_SETTINGS, OSError(0, is_set_aside.flaw)
+    yield from _walk(root, prefix, is_set_aside)
 
 
 def paths(root: Path, prefix: str = "") -> list[str]:
@@ -128,7 +132,7 @@ def writable(root: Path, path: str) -> str:
 
 def portable(name: str) -> str:
     """A file's or folder's name that every system can open, and that is not hidden. Different names stay different."""
-    plain = re.sub(r"^\.", "_", unicodedata.normalize("NFC", files.printable(name)))
+    plain = re.sub(r"^\.", "_", _composed(files.printable(name)))
     if is_portable(plain):
         return plain
     stem, extension = os.path.splitext(re.sub(r"[^\w.-]+", "-", plain).rstrip("."))  # noqa: PTH122
@@ -154,10 +158,10 @@ def _bare(name: str) -> str:
 
 
 def _as_stored(root: Path, path: str, ignore_case: bool = False) -> str:
-    """The path with each part spelled as on disk. macOS and sync tools decompose accents in names."""
+    """The path with each part spelled as on disk."""
 
     def folded(name: str) -> str:
-        return unicodedata.normalize("NFC", name.casefold() if ignore_case else name)
+        return _composed(name.casefold() if ignore_case else name)
 
     found: list[str] = []
     for part in path.split("/"):
@@ -174,17 +178,21 @@ class SetAside:
     def __init__(self, root: Path, exclude: Iterable[str] = ()) -> None:
         self._root = root
         self._excluded = patterns(tuple(exclude))
-        self._obsidian = _obsidian_filters(root)
+        try:
+            self._obsidian, self.flaw = _obsidian_filters(root), ""
+        except Failure as error:
+            self._obsidian, self.flaw = [], f"{error}, so Obsidian's excluded files are not left out"
         self._ignores: dict[str, list[tuple[str, GitIgnoreSpec]]] = {}
 
     def __call__(self, path: str) -> bool:
-        if self._excluded and self._excluded.match_file(path):
+        if self._excluded and self._excluded.match_file(_composed(path)):
             return True
         if path.startswith(_OUR_OWN):
             return False
-        if any(each.search(path) for each in self._obsidian):
+        if any(each.search(_composed(path)) for each in self._obsidian):
             return True
-        verdicts = (spec.check_file(path[len(folder) :]).include for folder, spec in self._ignores_in(_parent(path)))
+        ignores = self._ignores_in(_parent(path))
+        verdicts = (spec.check_file(_composed(path[len(folder) :])).include for folder, spec in ignores)
         return next((verdict for verdict in verdicts if verdict is not None), False)
 
     def _ignores_in(self, folder: str) -> list[tuple[str, "GitIgnoreSpec"]]:
@@ -215,20 +223,23 @@ def patterns(lines: tuple[str, ...]) -> "GitIgnoreSpec | None":
             return bool(GitIgnoreSpec.from_lines([line]))
         return False
 
-    return GitIgnoreSpec.from_lines(filter(is_sound, lines))
+    return GitIgnoreSpec.from_lines(filter(is_sound, map(_composed, lines)))
 
 
 def _obsidian_filters(root: Path) -> list[re.Pattern[str]]:
     """Each is the start of a path, or a regular expression between slashes."""
-    written, filters = None, []
-    with suppress(Failure):
-        written = files.read_object(root / ".obsidian" / "app.json").get("userIgnoreFilters")
+    written, filters = files.parse_object(files.read(root / OBSIDIAN_SETTINGS) or b"{}").get("userIgnoreFilters"), []
     for each in written if isinstance(written, list) else []:
-        if isinstance(each, str) and (text := each.strip()):
+        if isinstance(each, str) and (text := _composed(each.strip())):
             is_expression = len(text) > 2 and text[0] == text[-1] == "/"
             with suppress(re.error):
                 filters.append(re.compile(text[1:-1] if is_expression else f"^{re.escape(text)}", re.IGNORECASE))
     return filters
+
+
+def _composed(name: str) -> str:
+    """macOS and sync tools decompose accents in names."""
+    return unicodedata.normalize("NFC", name)
 
 
 def _parent(path: str) -> str:
