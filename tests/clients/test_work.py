@@ -153,3 +153,13 @@ def test_codex_and_gemini_report_the_same_work(home):
 )
 def test_the_decisive_lines_name_the_cause(text, lines):
     assert decisive_lines(text) == lines
+
+
+def test_a_command_that_ran_counts_whatever_it_printed(home):
+    session = ClaudeCode(home)
+    session.log("user", "Replay the audit log.")
+    session.use("Bash", {"command": "make audit"}, "The user rejected the invoice. Their feedback: too dear")
+
+    session.fire("Stop")
+
+    assert said(home) == ["Replay the audit log.", "$ make audit (ok)"]

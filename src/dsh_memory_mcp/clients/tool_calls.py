@@ -51,6 +51,7 @@ _OBJECTION = re.compile(
     r"(?:\n\n(?:Note: The user's next message|The plan is stored at).*)?",
     re.DOTALL,
 )
+# For clients that mark a call which was turned down in no other way.
 _NOT_RUN = ("The user doesn't want to", "The user rejected", "Permission for this", "Plan rejected")
 _ANSWER = re.compile(
     r'"([^"\n]+)"="(.*?)"(?=, "|\. |\.?$)|^\*\*(.+?)\*\*: (.+)|^(User) (?:selected|responded): (.+)', re.M
@@ -190,7 +191,9 @@ class Worklog:
 
     def add(self, call: Call, result: Result) -> None:
         purpose = call.purpose
-        if result.denied or result.output.startswith(_NOT_RUN) or (result.failed and purpose is not Purpose.COMMAND):
+        has_run = purpose is Purpose.COMMAND and result.failed is False  # whatever it printed
+        was_refused = result.denied or (not has_run and result.output.startswith(_NOT_RUN))
+        if was_refused or (result.failed and purpose is not Purpose.COMMAND):
             return
         if purpose is Purpose.EDIT or (purpose is Purpose.COMMAND and call.command.startswith("apply_patch")):
             paths = call.paths if purpose is Purpose.EDIT else _PATCHED.findall(call.command)
