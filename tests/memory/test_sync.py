@@ -11,7 +11,7 @@ import pytest
 
 from dsh_memory_mcp.base import clock, files
 from dsh_memory_mcp.base.remote import Remote
-from tests.support import FACT_FILE, Agent, Home, fact, git, turn
+from tests.support import FACT_FILE, Agent, Home, fact, git, jsonl, turn
 
 DIALOG = "session/dialog/s.jsonl"
 
@@ -118,6 +118,13 @@ def test_a_root_of_ones_own_travels_only_on_request_and_a_new_root_deletes_nothi
     assert "wombat" in reachable(remote) and "quokka" in reachable(remote)
 
 
+def test_a_vault_does_not_travel_while_it_is_unclear_what_it_sets_aside(desk, remote):
+    desk.write(".obsidian/app.json", '{"userIgnoreFilters": ["Diary/",]}')
+    desk.write("Diary/a.md", "quokka")
+
+    assert "app.json" in desk.cli("sync", "--remote", remote, "--vault").stderr and "quokka" not in reachable(remote)
+
+
 def test_when_both_changed_one_thing_both_versions_are_kept_and_told(desk, laptop):
     fact_id = desk.remember("Ship on Monday.")
     for name in ("both", "deleted"):
@@ -139,6 +146,25 @@ def test_when_both_changed_one_thing_both_versions_are_kept_and_told(desk, lapto
     texts = desk.texts()
     assert [json.loads(line)["text"] for line in texts.pop(DIALOG).splitlines()] == ["first", "Tuesday", "Friday"]
     assert sorted(texts.values()) == ["Friday", "Tuesday", "second"]
+
+
+def test_what_both_machines_did_alike_is_no_conflict(desk, laptop):
+    fact_id = desk.remember("Ship on Monday.")
+    settle(desk, laptop)
+    for machine in (desk, laptop):
+        machine.report("update", fact_id, "Ship on Friday.")
+        machine.report("import", machine.write(machine.project / ".cursorrules", "Use tabs."))
+
+    assert [each["conflicts"] for each in settle(desk, laptop)] == [[], [], []]
+    assert (desk.entries(), desk.texts()) == (laptop.entries(), laptop.texts())
+    assert len(desk.entries()) == len(desk.texts()) == 1
+    assert laptop.report("import", laptop.write(laptop.project / ".cursorrules", "Use spaces."))["notes"] == 1
+
+
+def test_a_masked_secret_is_told_of_once(desk):
+    desk.write("digest/env.md", "password: made-up-12345678\n")
+
+    assert ["secret" in str(desk.sync().get("notices")) for _ in range(2)] == [True, False]
 
 
 def test_a_deletion_travels_into_history(desk, laptop):
@@ -287,7 +313,7 @@ def killed_at(step):
         return call
 
     with pytest.MonkeyPatch.context() as patch, suppress(Killed):
-        for owner, name in ((files, "_move"), (files, "remove"), (Remote, "_git")):
+        for owner, name in ((files, "_move"), (files, "append"), (files, "remove"), (Remote, "_git")):
             patch.setattr(owner, name, mortal(getattr(owner, name)))
         yield
 
@@ -306,8 +332,11 @@ def test_a_week_apart_with_kills_ends_equal_with_nothing_lost_or_brought_back(de
 
     def work(machine):
         facts = sorted(machine.entries().items(), key=lambda each: each[1])
-        action = chance.choice(["remember", "note", "note", *["update", "delete", "erase"] * bool(facts), "erase note"])
-        if action == "remember":
+        action = chance.choice(["remember", "note", "talk", *["update", "delete", "erase"] * bool(facts), "erase note"])
+        if action == "talk":
+            said = jsonl([turn(sentence(), at=clock.stamp(clock.now()))])
+            machine.write(DIALOG, machine.texts().get(DIALOG, "") + said)
+        elif action == "remember":
             machine.remember(sentence())
         elif action == "note":
             path = f"digest/{chance.choice('abcd')}.md"
@@ -332,8 +361,8 @@ def test_a_week_apart_with_kills_ends_equal_with_nothing_lost_or_brought_back(de
             work(machine)
             work(machine)
             with killed_at(chance.choice([chance.randrange(30), 1000])):
-                machine.sync()
-    settle(desk, laptop)
+                machine.sync(*chance.choice([[], ["--dialog"]]))
+    settle(desk, laptop, options=["--dialog"])
 
     assert (desk.entries(), desk.texts()) == (laptop.entries(), laptop.texts())
     assert words_in(str([desk.entries(), desk.texts()])) >= written - given_up - gone

@@ -5,6 +5,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -99,10 +100,12 @@ class Luggage:
 
     def _pack_files(self, agreed: Mapping[str, str]) -> None:
         root, searched = self.memory.workspace, dict(workspace.walk(self.memory.workspace))
+        if self.vault and (flaw := workspace.SetAside(root).flaw):
+            raise Invalid(f"No fact or note was synced: {root / workspace.OBSIDIAN_SETTINGS} is {flaw}. Mend it.")
         for path, entry in searched.items():
             if isinstance(entry, OSError) or entry.is_symlink():
                 self._unseen.append(f"{_name_of(path).rstrip('/')}/")
-                self.memory.notify(f"{root / path} was not synced: it is a symlink, or cannot be listed.")
+                self.memory.notify(f"{root / path} was not synced: it is a symlink, or cannot be read.")
         for path in workspace.paths(root):
             if path not in searched:
                 self._unseen.append(f"{_name_of(path)}/")
@@ -113,12 +116,14 @@ class Luggage:
                         raise Invalid("its name cannot travel; rename it")
                     data = files.read(root / path) or b""
                     self._files[name] = path, digest(data)
-                    if (packed := data if digest(data) == agreed.get(name) else self._packed(name, data)) is not None:
+                    if (
+                        packed := data if digest(data) == agreed.get(name) else self._packed(name, data, agreed)
+                    ) is not None:
                         self.items[name] = packed
                 except Failure as error:
                     self.failures[name] = str(error)
 
-    def _packed(self, name: str, data: bytes) -> bytes | None:
+    def _packed(self, name: str, data: bytes, agreed: Mapping[str, str]) -> bytes | None:
         """Without secrets and excerpts. None if nothing else is there."""
         if is_dialog(name):
             return _reworded(self.memory, data, lambda _, text: masking.mask(text)[0])
@@ -127,7 +132,7 @@ class Luggage:
         if block and not re.sub(rb"(?s)\A\W*?---.*?\n---", b"", rest).strip():
             return None
         text, secrets = masking.mask(rest.decode())
-        if secrets:
+        if secrets and digest(text.encode()) != agreed.get(name):
             self.memory.notify(f"{label(name)} seems to hold a secret, which travels as {masking.MASK}.")
         return text.encode()
 
@@ -165,6 +170,21 @@ def joined(theirs: bytes, ours: bytes) -> bytes:
     known = set(theirs.splitlines())
     more = [line for line in ours.splitlines() if line not in known]
     return theirs.removesuffix(b"\n") + b"\n" + b"".join(line + b"\n" for line in more)
+
+
+def say_the_same(memory: Memory, name: str, one: bytes, other: bytes) -> bool:
+    """Whether two versions differ only in when and where they were written, as when both machines imported a file."""
+
+    def said(data: bytes) -> object:
+        if name.startswith(FACTS):
+            return replace(fact_in(memory, name, data), updated_at=None)
+        parsed = note.parse(label(name), data)
+        values = {key: value for key, value in parsed.values.items() if key not in ("updated", "origin")}
+        return parsed.body.strip(), values | ({"project": parsed.project} if parsed.project else {})
+
+    with suppress(Invalid):  # a header that cannot be read
+        return said(one) == said(other)
+    return False
 
 
 def copy_of(memory: Memory, name: str, data: bytes) -> tuple[str, bytes]:

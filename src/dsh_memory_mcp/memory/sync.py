@@ -218,6 +218,8 @@ class _Exchange:
         if mine is None or theirs is None:
             self._tell(name, "was deleted on one machine and changed on another, so it stays.")
             return {name: theirs if mine is None else mine}
+        if luggage.say_the_same(self.memory, name, mine, theirs):
+            return {name: theirs}
         copy, data = luggage.copy_of(self.memory, name, mine)
         self._tell(name, f"was changed on two machines. This machine's version is now {label(copy)}; delete one.")
         return {copy: data, name: theirs}
