@@ -11,6 +11,7 @@ from dsh_memory_mcp.base.errors import Invalid
 from dsh_memory_mcp.clients import foreign_notes
 from dsh_memory_mcp.memory import Memory
 from dsh_memory_mcp.memory.caller import Caller
+from tests.clients.sessions import Codex
 from tests.support import git
 
 
@@ -21,7 +22,7 @@ def memory_in(folder):
 def take(home, path, **options):
     """The number of notes written, and what was said of the rest."""
     problems = []
-    return foreign_notes.take(memory_in(home.project), path, problems, **options), "\n".join(map(str, problems))
+    return foreign_notes.take(memory_in(home.project), path, problems, **options)[1], "\n".join(map(str, problems))
 
 
 def imported(home):
@@ -134,3 +135,55 @@ def test_what_cannot_be_taken_is_refused_with_its_cause(home, make, cause):
     with pytest.raises(Invalid, match=cause):
         take(home, make(home))
     assert imported(home) == []
+
+
+def test_the_first_run_finds_the_notes_of_projects_that_were_never_opened_here(home, connect):
+    blog, wiki = home.add_project("blog"), home.add_project("my wiki")
+    Codex(home, blog).log("user", "Hello.")
+    home.write(blog / ".cursor/rules/style.mdc", "quokka blog")
+    home.write(claude_folder(home, wiki) / "memory/MEMORY.md", "quokka wiki")
+    home.write(home.path / ".serena/memories/global/style.md", "quokka everywhere")
+
+    first, second = home.report("import"), home.report("import")
+
+    assert (first["files"], first["notes"], second["notes"], second["turns"]) == (4, 3, 0, 0)
+    for project, own in ((blog, "quokka blog"), (wiki, "quokka wiki")):
+        assert {hit["text"] for hit in connect(project=project).search("quokka")} == {own, "quokka everywhere"}
+
+
+@pytest.mark.parametrize(("layer", "seen"), [(None, [0, 0]), ("project", [1, 0]), ("user", [1, 1])])
+def test_another_repositorys_notes_stay_there_unless_a_layer_is_named(home, agent, connect, layer, seen):
+    source = home.write(home.add_project("handbook") / "a.md", "quokka")
+
+    report = home.report("import", source.parent, *(["--layer", layer] if layer else []))
+
+    assert ("show only in that repository" in str(report)) == (layer is None)
+    assert [len(each.paths("quokka")) for each in (agent, connect(project=home.add_project("blog")))] == seen
+
+
+def test_an_erased_note_comes_back_under_no_other_name(home):
+    source = home.write(home.path / "docs/a.md", "# Zoo\n\nThe okapi is called Quentin.\n")
+    take(home, source)
+    home.report("erase", imported(home)[0].relative_to(home.notes).as_posix(), "--confirm")
+
+    count, said = take(home, source.rename(source.with_name("b.md")))
+
+    assert (count, imported(home)) == (0, []) and "was erased" in said
+
+
+def test_a_note_from_a_killed_run_or_with_a_changed_header_still_follows_its_source(home):
+    source = home.write(home.path / "docs/a.md", "first")
+    take(home, source)
+    next(home.dsh.glob("memory-mcp/imported/*.json")).unlink()
+    assert take(home, source) == (0, "")
+    (made,) = imported(home)
+    made.write_bytes(made.read_bytes().replace(b"---\n", b"---\nvisibility: private\n", 1))
+    source.write_text("second")
+
+    assert take(home, source) == (1, "") and re.search("(?s)visibility: private.*second", made.read_text())
+
+
+def test_a_date_that_can_be_read_two_ways_is_named(home):
+    assert (
+        "'05/03/2026' is unclear" in take(home, home.write(home.path / "a.md", "---\nupdated: 05/03/2026\n---\nx"))[1]
+    )

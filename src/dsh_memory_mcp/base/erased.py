@@ -97,6 +97,11 @@ class Erasures:
         records = [record for record in self._records if record.note == files.digest(path)]
         return bool(records) and (text is None or any(lines(text).intersection(each.lines) for each in records))
 
+    def has_text(self, text: str) -> bool:
+        """Whether this says nothing but what an erased note said, at whatever path."""
+        notes = [record for record in self._records if record.lines]
+        return bool(notes and (said := lines(text))) and any(said.issubset(record.lines) for record in notes)
+
     def _sentences_in(self, text: str) -> Iterator[tuple[int, int, Erasure]]:
         found = list(_WORD.finditer(text))
         words = [match[0].casefold() for match in found]

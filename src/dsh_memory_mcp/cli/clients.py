@@ -69,13 +69,14 @@ def install_clients(
 @click.command("import")
 @click.argument("path", type=click.Path(path_type=Path), required=False)
 @click.option("--again", is_flag=True, help="Read everything from its start, and add what memory lacks.")
+@click.option("--layer", type=click.Choice(["project", "user"]), help="Give the notes to the open project, or to all.")
 @reports
-def import_history(memory: Memory, path: Path | None, again: bool) -> Report:
+def import_history(memory: Memory, path: Path | None, again: bool, layer: str | None) -> Report:
     """Import clients' past conversations, other tools' memories, Markdown and PDFs.
 
     PATH is a file or a folder. Without it, whatever the clients and tools on this machine have is read.
     """
-    report = _import(memory, path and path.expanduser(), again=again)
+    report = _import(memory, path and path.expanduser(), again=again, layer=layer)
     if report.data["turns"] or report.data["notes"]:
         return replace(
             report, text=f"{report.text}\nRun `lmemory index` now, or the next search has to index them first."
@@ -102,9 +103,9 @@ def _can_ask() -> bool:
     return sys.stdin.isatty() and sys.stdout.isatty() and not click.get_current_context().params["as_json"]
 
 
-def _import(memory: Memory, path: Path | None, *, again: bool = False) -> Report:
+def _import(memory: Memory, path: Path | None, *, again: bool = False, layer: str | None = None) -> Report:
     with progress_bars() as progress:
-        done = importing.run(memory, path, progress, again=again)
+        done = importing.run(memory, path, progress, again=again, layer=layer)
     turns = f"{counted(done.turns, 'new turn')} in {counted(done.sessions, 'session')}"
     lines = [f"Read {counted(done.files, 'file')}: {turns}, and {counted(done.notes, 'note')}."]
     if done.taken:

@@ -15,8 +15,7 @@ from pathlib import Path
 from dsh_memory_mcp.base import clock, erased, files, git, home, masking, projects
 from dsh_memory_mcp.base.errors import Conflict, Failure, Invalid, Problem
 from dsh_memory_mcp.base.projects import Project
-from dsh_memory_mcp.clients import known
-from dsh_memory_mcp.clients.transcript_files import MAX_LINE
+from dsh_memory_mcp.clients import known, transcript_files
 from dsh_memory_mcp.memory import Memory, notes
 from dsh_memory_mcp.notes import header, note, workspace
 
@@ -99,7 +98,7 @@ def found_on_machine(memory: Memory) -> list[Path]:
                 f"{folder} was left out: its project is unknown. Import it by name from that project's folder."
             )
     tops = [project.folder for project in [memory.project, *projects.on_this_machine()] if project]
-    tops = list(dict.fromkeys([*tops, *(place for place, _ in found)]))
+    tops = list(dict.fromkeys([*tops, *(place for place, _ in found), Path.home()]))
     found += [(top, top / name) for top in tops for name in _IN_A_PROJECT if recognises(top / name)]
     excluded = [home.absolute(folder) or folder for folder in memory.settings.capture_exclude]
     return [path for top, path in found if not any(map(top.is_relative_to, excluded))]
@@ -112,16 +111,21 @@ def recognises(path: Path) -> bool:
     return os.path.isfile(path) and (bool(_format_of(path.resolve())) or is_graph(path))  # noqa: PTH113
 
 
-def take(memory: Memory, path: Path, problems: list[Problem], *, again: bool = False) -> int:
-    """Import a file or a folder, and return how many notes were written. `again` brings back deleted ones."""
+def take(
+    memory: Memory, path: Path, problems: list[Problem], *, again: bool = False, layer: str | None = None
+) -> tuple[int, int]:
+    """Import a file or a folder. Returns how many files were read, and how many notes were written.
+
+    `again` brings back deleted notes. A `layer` gives them to the user or to the open project, wherever they lie.
+    """
     path = path.resolve()
     if path.is_relative_to(memory.workspace.resolve()):
         raise Invalid("it lies in the workspace, and is searched as it is")
     if path.is_file() and not _format_of(path):
         if is_graph(path):
-            return _take_graph(memory, path, problems)
+            return 1, _take_graph(memory.within(memory.project if layer == "project" else None), path, problems)
         raise Invalid(f"the format {path.suffix or path.name} is unknown; convert it to Markdown or PDF")
-    run, unread, written = _Import(memory, again), Counter[str](), 0
+    run, unread, written = _Import(memory, again, layer), Counter[str](), 0
     try:
         for file in [path] if path.is_file() else _files_in(path, problems, but=memory.workspace.resolve()):
             remarks: list[str] = []
@@ -138,27 +142,28 @@ def take(memory: Memory, path: Path, problems: list[Problem], *, again: bool = F
     if unread:
         counts = ", ".join(f"{count} {suffix}" for suffix, count in sorted(unread.items()))
         problems.append(Problem(str(path), 1, f"files of unknown formats were left out ({counts}); convert them first"))
-    return written
+    return run.read, written
 
 
 class _Import:
-    """One run. Its ledger has the digest of each note's source, and the version of the note that was made of it."""
+    """One run. Its ledger has the digest of each note's source, and that of the body which was made of it."""
 
-    def __init__(self, memory: Memory, again: bool) -> None:
-        self.memory, self.again = memory, again
+    def __init__(self, memory: Memory, again: bool, layer: str | None) -> None:
+        self.memory, self.again, self.layer = memory, again, layer
         self.ledger_file = home.private() / "imported" / f"{files.digest(str(memory.workspace))}.json"
         self.ledger = files.read_object(self.ledger_file)
         self.entered: files.Json = {}
         self.erasures = erased.Erasures.load()
         self.owners: dict[tuple[_Format, Path], Project | None] = {}
-        self.deleted = 0
+        self.read = self.deleted = 0
 
     def take(self, file: Path, remarks: list[str]) -> bool:
         if not (found := _format_of(file)):
             return False
         form, top = found
+        self.read += 1
         if found not in self.owners:
-            self.owners[found] = form.owner(self.memory, top)
+            self.owners[found] = self._owner(form, top)
         owner = self.owners[found]
         path = self._path(owner, Path(form.shelf, file.relative_to(top / "memory")) if form.shelf else file)
         with files.reporting("read", file), file.open("rb") as opened:
@@ -166,7 +171,7 @@ class _Import:
         if len(data) > form.max_bytes:
             raise Invalid(f"it is over the limit of {form.max_bytes >> 20} MiB; split it")
         source = hashlib.sha256(data).hexdigest()[:16]
-        last_source, _, last_version = str(self.ledger.get(files.digest(path), "")).partition(" ")
+        last_source, _, last_body = str(self.ledger.get(files.digest(path), "")).partition(" ")
         old = files.read(files.confine(self.memory.workspace, self.memory.workspace / path))
         if old is None and self.erasures.has_note(path):
             return False
@@ -176,12 +181,18 @@ class _Import:
         if not (text := self._cleaned(form.text(data, remarks), owner)):
             remarks.append("it is empty")
             return False
-        if old is not None and note.version(old) != last_version:
-            if header.split(text)[1].strip() in old.decode(errors="replace"):
-                return False
+        if old is None and self.erasures.has_text(_body(text.encode())):
+            remarks.append("not imported: a note with this text was erased")
+            return False
+        if old is None or files.digest(_body(old)) == last_body:
+            new = self._write(path, text, file, owner, note.version(old or b""), remarks)
+        elif _body(text.encode()) == _body(old):  # from another machine, or from a run that was killed
+            new = old
+        elif _body(text.encode()) in _body(old):
+            return False
+        else:
             raise Conflict(f"{path} has been edited, and stays as it is; delete it to take this text instead")
-        new = self._write(path, text, file, owner, last_version)
-        self.entered[files.digest(path)] = f"{source} {note.version(new)}"
+        self.entered[files.digest(path)] = f"{source} {files.digest(_body(new))}"
         return new != old
 
     def finish(self) -> None:
@@ -191,6 +202,17 @@ class _Import:
             self.memory.index.expire()
         if self.deleted:
             self.memory.notify(f"Notes that were deleted since their import: {self.deleted}. --again brings them back.")
+
+    def _owner(self, form: _Format, top: Path) -> Project | None:
+        if self.layer:
+            return self.memory.project if self.layer == "project" else None
+        owner = form.owner(self.memory, top)
+        if form.owner is _of_document and owner and owner.id not in self.memory.marks:
+            self.memory.notify(
+                f"The notes from {owner.folder} show only in that repository. "
+                "--layer project gives them to the open project, and --layer user to every one."
+            )
+        return owner
 
     def _path(self, owner: Project | None, file: Path) -> str:
         """It mirrors the file's own, so that links between the files still lead somewhere."""
@@ -211,17 +233,25 @@ class _Import:
         text = self.memory.masked(re.sub(r"\r\n?", "\n", files.printable(text)).strip("\n").rstrip())
         return self.erasures.blanked(text, "", erased.LONG_AGO, owner.marks if owner else set())
 
-    def _write(self, path: str, text: str, file: Path, owner: Project | None, version: str) -> bytes:
+    def _write(
+        self, path: str, text: str, file: Path, owner: Project | None, version: str, remarks: list[str]
+    ) -> bytes:
         parsed = note.parse(path, text.encode())
         with files.reporting("read", file):
             modified = clock.day(int(file.stat().st_mtime * 1000), self.memory.zone)
-        values = {"origin": files.printable(str(file))} | (
-            {} if parsed.date(self.memory.zone) else {"updated": modified}
-        )
+        values = {"origin": files.printable(str(file))}
+        if not parsed.date(self.memory.zone):
+            values["updated"] = modified
+            if unread := parsed.values.get("updated"):
+                remarks.append(f"its date {unread!r:.40} is unclear, so the file's counts; write it as YYYY-MM-DD")
         values |= {"name": files.printable(file.stem)} if file.suffix.lower() == ".pdf" else {}
         values |= owner.stamp if owner and not parsed.project else {}
         # An empty header keeps a rule at the top of the text from being taken for one.
         return self.memory.note_store.replace(path, text if parsed.values else f"---\n---\n{text}", values, version)
+
+
+def _body(data: bytes) -> str:
+    return header.split(data.decode(errors="replace"))[1].strip()
 
 
 def _format_of(file: Path) -> tuple[_Format, Path] | None:
@@ -236,6 +266,8 @@ def _format_of(file: Path) -> tuple[_Format, Path] | None:
 def _files_in(top: Path, problems: list[Problem], but: Path | None = None) -> Iterator[Path]:
     """Without symlinks, hidden files, and what git or Obsidian sets aside. The tools' own folders count."""
     is_set_aside = workspace.SetAside(top)
+    if is_set_aside.flaw:
+        problems.append(Problem(str(top / workspace.OBSIDIAN_SETTINGS), 1, is_set_aside.flaw))
 
     def is_wanted(path: Path, slash: str) -> bool:
         relative = path.relative_to(top).as_posix()
@@ -257,6 +289,7 @@ def _claude_place(memory: Memory, folder: Path) -> str | None:
     for transcript in files.matching(folder, "*.jsonl")[:5]:
         with suppress(OSError, Invalid), transcript.open("rb") as lines:
             places += [str(files.parse_object(raw).get("cwd")) for raw in islice(lines, 20) if b'"cwd"' in raw]
+    places += transcript_files.folders_spelled(folder.name)  # it deletes old transcripts, and keeps the memory
     candidates = (str(each) for place in dict.fromkeys(places) for each in (Path(place), *Path(place).parents))
     named = {each for each in candidates if re.sub("[^A-Za-z0-9]", "-", each) == folder.name}
     return named.pop() if len(named) == 1 else None
@@ -271,7 +304,9 @@ class _Entity:
 def is_graph(file: Path) -> bool:
     """Whether this is the `memory.jsonl` of MCP's reference server."""
     with files.reporting("read", file), file.open("rb") as lines:
-        for raw in islice(filter(bytes.strip, iter(lambda: lines.readline(MAX_LINE), b"")), _LINES_SAMPLED):
+        for raw in islice(
+            filter(bytes.strip, iter(lambda: lines.readline(transcript_files.MAX_LINE), b"")), _LINES_SAMPLED
+        ):
             with suppress(Invalid):
                 return files.parse_object(raw).get("type") in ("entity", "relation")
     return False
@@ -279,11 +314,11 @@ def is_graph(file: Path) -> bool:
 
 def _take_graph(memory: Memory, file: Path, problems: list[Problem]) -> int:
     """A note for each entity and a link for each relation. Only missing lines are added, so edits by hand survive."""
-    memory, written = memory.within(None), 0  # the graph knows no projects
+    erasures, written = erased.Erasures.load(), 0
     for name, entity in _entities(memory, file, problems).items():
         path = f"{_GRAPH_FOLDER}/{_slug(name)}.md"
         old = files.read(memory.workspace / path)
-        if old is None and erased.Erasures.load().has_note(path):
+        if old is None and erasures.has_note(path):
             continue
         present = set((old or b"").decode(errors="replace").splitlines())
         missing = [line for line in dict.fromkeys([f"# {name}", *entity.lines]) if line not in present]

@@ -28,8 +28,14 @@ class Imported:
     taken: dict[str, int] = field(default_factory=dict)  # new turns by client, and notes by their origin
 
 
-def run(memory: Memory, path: Path | None, progress: Progress, *, again: bool = False) -> Imported:
-    """Each transcript goes on from its bookmark, so a run may be cut short or repeated."""
+def run(
+    memory: Memory, path: Path | None, progress: Progress, *, again: bool = False, layer: str | None = None
+) -> Imported:
+    """Each transcript goes on from its bookmark, so a run may be cut short or repeated. `layer` is for notes."""
+    if layer and not path:
+        raise Invalid("--layer needs the PATH of the notes that it is for; nothing was imported.")
+    if layer == "project":
+        memory.require_project()
     if doubt := capture.doubt_about_settings(memory):
         raise Invalid(f"Nothing was imported, because {doubt}.")
     transcripts, notes = _sources(memory, path)
@@ -40,8 +46,9 @@ def run(memory: Memory, path: Path | None, progress: Progress, *, again: bool = 
         done += size
         progress("import", done, total)
     capture.store_waiting(memory)
-    for origin in notes:
-        job.take_notes(origin)
+    # The transcripts may have told of more projects.
+    for origin in notes if path else foreign_notes.found_on_machine(memory):
+        job.take_notes(origin, layer)
     if path and job.unknown == len(sizes) and not notes:
         job.imported.failed += job.unknown
     for problem in job.problems:  # all of them: no other command would list the rest
@@ -65,10 +72,10 @@ class _Job:
             for log in transcript_files.logs_in(file):
                 self._take_session(log, report)
 
-    def take_notes(self, origin: Path) -> None:
-        self.imported.files += origin.is_file()
+    def take_notes(self, origin: Path, layer: str | None) -> None:
         with self._going_on_after(origin):
-            written = foreign_notes.take(self._memory, origin, self.problems, again=self._again)
+            read, written = foreign_notes.take(self._memory, origin, self.problems, again=self._again, layer=layer)
+            self.imported.files += read
             self.imported.notes += written
             self._list(str(origin), written)
 

@@ -151,12 +151,16 @@ def _folder_of(path: Path) -> str:
         hashed = (place for place in _known_places() if hashlib.sha256(os.fsencode(place)).hexdigest() == own.name)
         return named or next(hashed, str(own))
     if cursor := next((each.parent for each in path.parents if each.name == "agent-transcripts"), None):
-        slug = _slug(cursor.name)
-        drive = os.name == "nt" and slug[1:2] == "-"
-        found = {str(each) for each in _spelled(Path(f"{slug[0]}:/" if drive else "/"), slug[2:] if drive else slug)}
-        found = found or {place for place in _known_places() if _slug(place) == slug}
+        found = folders_spelled(cursor.name) or {each for each in _known_places() if _slug(each) == _slug(cursor.name)}
         return found.pop() if len(found) == 1 else str(cursor)
     return ""
+
+
+def folders_spelled(name: str) -> set[str]:
+    """The folders on disk whose paths give this name, with dashes for everything but letters and digits."""
+    slug = _slug(name)
+    drive = os.name == "nt" and slug[1:2] == "-"
+    return {str(each) for each in _spelled(Path(f"{slug[0]}:/" if drive else "/"), slug[2:] if drive else slug)}
 
 
 def _known_places() -> Iterator[str]:
@@ -169,7 +173,6 @@ def _slug(text: str) -> str:
 
 
 def _spelled(folder: Path, slug: str) -> Iterator[Path]:
-    """The folders whose paths, with dashes for everything but letters and digits, go on like this."""
     for child in files.matching(folder, "*"):
         name = _slug(child.name)
         if name and f"{slug}-".startswith(f"{name}-") and os.path.isdir(child):  # noqa: PTH112 (it never raises)
