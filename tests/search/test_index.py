@@ -4,12 +4,13 @@ import os
 import random
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 
 import pytest
 
 from dsh_memory_mcp.dialog import turns
-from dsh_memory_mcp.memory import Caller, Memory, indexing, search
-from dsh_memory_mcp.search import refreshing, terms
+from dsh_memory_mcp.memory import Caller, Memory, brief, facts, indexing, notes, search
+from dsh_memory_mcp.search import children, refreshing, terms
 from dsh_memory_mcp.search.indexer import Indexer
 from dsh_memory_mcp.search.view import EVERYTHING, Filter
 from dsh_memory_mcp.sources.notes import NoteSource
@@ -209,15 +210,52 @@ def test_a_large_backlog_is_left_to_the_background_while_facts_and_edits_show_at
         memory = Memory.open(Caller("test", home.project, lasting=True))
         return {hit.path for hit in search.search(memory, question)}, "still being indexed" in str(memory.notices)
 
-    facts = home.write_facts(fact("quokka"))
+    fact_file = home.write_facts(fact("quokka"))
     write_a_backlog(home)
-    assert ask("quokka shard3x") == ({str(facts)}, True)
+    assert ask("quokka shard3x") == ({str(fact_file)}, True)
     home.write_rows("session/dialog/new.jsonl", [turn("heron")])
     assert ask("heron") == ({"session/dialog/new.jsonl"}, True)
 
     while indexing.work_in_background(Memory.open(Caller("server", home.project, lasting=True))):
         pass
     assert ask("shard3x") == ({"session/dialog/3.jsonl"}, False)
+
+
+def test_a_write_a_brief_and_a_search_go_on_while_the_background_is_at_a_backlog(home, monkeypatch):
+    def stalled(*_):
+        began.set()
+        assert go_on.wait(120)
+        raise OSError
+
+    began, go_on = Event(), Event()
+    monkeypatch.setattr(children, "start", stalled)
+    write_a_backlog(home)
+    caller = Caller("test", home.project, lasting=True)
+    with ThreadPoolExecutor() as pool:
+        background = pool.submit(indexing.prepare, Memory.open(caller))
+        assert began.wait(120)
+        memory = Memory.open(caller)
+        facts.remember(memory, facts.draft(memory, type="rules", layer="user", entry="Feed the quokka."))
+        answers = brief.build(Memory.open(caller)).text, search.search(Memory.open(caller), "quokka")
+        assert not background.done()
+        go_on.set()
+
+    assert "Feed the quokka." in answers[0]
+    assert [hit.text for hit in answers[1]] == ["Feed the quokka."]
+    assert search.search(Memory.open(caller), "shard3x")  # what no child could do is done all the same
+
+
+def test_a_command_shares_a_backlog_among_all_cores(home, monkeypatch):
+    started, start = [], children.start
+    monkeypatch.setattr(children, "cores", lambda: 3)
+    monkeypatch.setattr(children, "start", lambda *arguments: started.append(arguments) or start(*arguments))
+    monkeypatch.delattr(Indexer, "_write")  # so only the children can index
+    write_a_backlog(home)
+
+    indexing.finish(Memory.open(Caller("test", home.project)))
+
+    assert len(started) == 3
+    assert reader(workspace=True).frequencies(["line"]) == ({"line": 6000}, 6000)
 
 
 def test_a_command_that_has_no_background_waits_for_the_whole_backlog(home):
@@ -249,6 +287,8 @@ def test_a_watched_store_shows_each_kind_of_change_and_is_not_scanned_without_on
         home.write("digest/5.md", "tapir")
         assert eventually(lambda: found("tapir")) == ["digest/5.md"]
 
+    notes.write(Memory.open(caller), "digest/own.md", "narwhal")
+    assert found("narwhal") == ["digest/own.md"]
     home.write("digest/new/a.md", "ocelot")
     assert eventually(lambda: found("ocelot")) == ["digest/new/a.md"]
     (home.notes / "digest/new").rename(home.notes / "moved")

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
+from functools import cached_property
 from pathlib import Path
 
 from dsh_memory_mcp.base import git, home, masking, projects, settings
@@ -85,8 +86,13 @@ class Memory:
         return FactStore(folder, self.zone, self.client, self.notify)
 
     def fact_folders(self, all_projects: bool = False) -> list[Folder]:
-        own = folders.visible(self.project)
+        own = list(self._own_folders)
         return folders.distinct(own + registry.registered()) if all_projects else own
+
+    @cached_property
+    def _own_folders(self) -> list[Folder]:
+        """Finding them resolves every path, and one search asks several times."""
+        return folders.visible(self.project)
 
     def sources(
         self, *, facts: bool = False, workspace: bool = False, repository: bool = False, all_projects: bool = False

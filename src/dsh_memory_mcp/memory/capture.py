@@ -95,9 +95,10 @@ class Recorder:
         spared = [_with_text(turn, erasures.spared(turn.text, turn.role, turn.at, marks)) for turn in turns]
         if not (kept := [turn for turn in spared if turn.text]):
             return []
-        if new := self._file(dialog_path(self._memory, self._session)).add(kept, undated, whole=whole):
+        path = dialog_path(self._memory, self._session)
+        if new := self._file(path).add(kept, undated, whole=whole):
             self._add_excerpts([turn for turn in new if not turn.work])
-            self._memory.index.expire()
+            self._memory.index.expire(self._memory.workspace / path)
         return new
 
     def _put_aside(self, turns: list[Turn], undated: int) -> None:

@@ -54,6 +54,8 @@ def prepare(memory: Memory) -> None:
     memory.index.forget_lost(memory.zone)
     if memory.settings.semantic:
         memory.index.embedder.prepare(memory.settings.environ)
+        if memory.index.embedder.ready:
+            memory.index.vectors.load()
         if memory.settings.warmup_on_start:
             embed(memory, "warm-up")
 

@@ -97,7 +97,8 @@ def write(
             data = memory.note_store.replace(path, content, given, version, check)
         if outdated:
             memory.note_store.set_values(outdated.path, {"status": "superseded"}, "supersede")
-    memory.index.expire()
+            memory.index.expire(memory.workspace / outdated.path)
+    memory.index.expire(memory.workspace / path)
     written = note.parse(path, data)
     if path != asked:
         memory.notify(f"Other projects see {asked}, or own it, so the text went to {path}.")

@@ -1,8 +1,8 @@
 """Meaning: computing the vectors that items wait for, and finding the nearest."""
 
 import json
-import threading
 from contextlib import nullcontext
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -28,7 +28,6 @@ class Vectors:
         self._store = store
         self.embedder = embedder
         self._sketch = _Sketch(0)
-        self._sketching = threading.Lock()
 
     def compute_batch(self, patience: float = 60, cores: int = 1) -> int:
         """Embed the newest waiting texts, one process at a time. Returns how many."""
@@ -59,11 +58,14 @@ class Vectors:
         row = self._store.run(lambda db: db.execute("SELECT data FROM vectors WHERE meaning = ?", [meaning]).fetchone())
         return _unpacked([row["data"]])[0] if row else None
 
+    def load(self) -> None:
+        """So that the first question need not. Outside a transaction, which would hold up every writer."""
+        self._store.run(self._current)
+
     def nearest(self, view: View, query: NDArray[Any], limit: int) -> list[Row]:
         """Visible items that are likely to be the closest, in no order."""
-        with self._sketching:
-            sketch = self._current(view.db)
-            meanings, distances = sketch.meanings, sketch.distances(self._bits(query[None])[:, 0])
+        sketch = self._current(view.db)
+        meanings, distances = sketch.meanings, sketch.distances(self._bits(query[None])[:, 0])
 
         def items_of(chosen: NDArray[Any]) -> list[Row]:
             return view.items(
@@ -102,13 +104,16 @@ class Vectors:
         return np.array(self.embedder.description["centre"], dtype=np.float32)
 
     def _current(self, db: Connection) -> "_Sketch":
-        epoch = database.epoch(db)
-        sketch = self._sketch if self._sketch.epoch == epoch else _Sketch(epoch)
-        added = db.execute("SELECT id, meaning, data FROM vectors WHERE id > ? ORDER BY id", [sketch.last_id])
-        while rows := added.fetchmany(4096):
-            sketch.extend(
-                rows[-1]["id"], [row["meaning"] for row in rows], self._bits(_unpacked([row["data"] for row in rows]))
-            )
+        epoch, sketch = database.epoch(db), self._sketch
+        sketch = sketch if sketch.epoch == epoch else _Sketch(epoch)
+        last_id, meanings, bits = sketch.last_id, [sketch.meanings], [sketch.bits] if sketch.last_id else []
+        added = "SELECT id, meaning, data FROM vectors WHERE id > ? ORDER BY id LIMIT 4096"
+        while rows := db.execute(added, [last_id]).fetchall():
+            last_id = rows[-1]["id"]
+            meanings.append(np.array([row["meaning"] for row in rows], dtype=np.int64))
+            bits.append(self._bits(_unpacked([row["data"] for row in rows])))
+        if last_id != sketch.last_id:
+            sketch = _Sketch(epoch, last_id, np.concatenate(meanings), np.ascontiguousarray(np.hstack(bits)))
         self._sketch = sketch
         return sketch
 
@@ -119,23 +124,17 @@ class Vectors:
         return np.packbits(padded, axis=1).view(np.uint64).T
 
 
+@dataclass(frozen=True)
 class _Sketch:
-    def __init__(self, epoch: int) -> None:
-        self.epoch = epoch
-        self.last_id = 0
-        self.meanings: NDArray[np.int64] = np.zeros(0, dtype=np.int64)
-        self._bits: NDArray[np.uint64] | None = None
-
-    def extend(self, last_id: int, meanings: list[int], bits: NDArray[np.uint64]) -> None:
-        self.last_id = last_id
-        self.meanings = np.concatenate([self.meanings, meanings])
-        self._bits = np.ascontiguousarray(bits if self._bits is None else np.hstack([self._bits, bits]))
+    epoch: int
+    last_id: int = 0
+    meanings: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
+    bits: NDArray[np.uint64] = field(default_factory=lambda: np.zeros((0, 0), dtype=np.uint64))
 
     def distances(self, query: NDArray[np.uint64]) -> NDArray[np.uint16]:
         distances = np.zeros(len(self.meanings), dtype=np.uint16)
-        if self._bits is not None:
-            for words, word in zip(self._bits, query, strict=True):
-                distances += np.bitwise_count(words ^ word)
+        for words, word in zip(self.bits, query, strict=False):
+            distances += np.bitwise_count(words ^ word)
         return distances
 
 

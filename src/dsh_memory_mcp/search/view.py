@@ -90,7 +90,7 @@ class View:
 
     def items(self, clauses: str, columns: str = "i.*", tables: str = "items i", **values: object) -> list[Row]:
         """Select from the visible items. `clauses` goes on after the filter's conditions."""
-        query = f"SELECT {columns} FROM {tables} WHERE {self.visible('i')} AND {self._item_conditions()} {clauses}"
+        query = f"SELECT {columns} FROM {tables} WHERE {self._item_conditions} {clauses}"
         return self.query(query, **values)
 
     def with_ids(self, ids: list[int], limit: int = -1) -> list[Row]:
@@ -109,11 +109,8 @@ class View:
 
     def query(self, sql: str, **values: object) -> list[Row]:
         """Run SQL in which the filter's fields are named parameters. A list is passed as JSON."""
-        key = None if self.filter.entry is None else key_of(self.filter.entry)
         lists = {name: json.dumps(value) for name, value in values.items() if isinstance(value, list)}
-        return self.db.execute(
-            sql, vars(self.filter) | {"key": key, "marks": json.dumps(sorted(self.filter.marks))} | values | lists
-        ).fetchall()
+        return self.db.execute(sql, self._parameters | values | lists).fetchall()
 
     def in_roots(self, table: str) -> str:
         # The plus keeps SQLite from walking a whole root where a better index exists.
@@ -186,6 +183,12 @@ class View:
         )
         return [Link(source, line, target, self.resolve(target, source)) for source, line, target in rows]
 
+    @cached_property
+    def _parameters(self) -> dict[str, object]:
+        key = None if self.filter.entry is None else key_of(self.filter.entry)
+        return vars(self.filter) | {"key": key, "marks": json.dumps(sorted(self.filter.marks))}
+
+    @cached_property
     def _item_conditions(self) -> str:
         wanted = self.filter
         its_original = "SELECT 1 FROM items t WHERE t.key = i.key AND NOT t.stand_in"
@@ -196,6 +199,7 @@ class View:
             f" AND {self.in_roots('o')} AND (-o.at, CASE o.root {order} END) < (-i.at, CASE i.root {order} END)"
         )
         conditions = {
+            self.visible("i"): True,
             **{
                 f"(i.root != {root} OR i.kind = '{each.only_kind}')": bool(each.only_kind)
                 for root, each in self.roots.items()

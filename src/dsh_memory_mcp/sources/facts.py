@@ -14,7 +14,7 @@ from dsh_memory_mcp.facts import file as fact_file
 from dsh_memory_mcp.facts.folders import SUFFIX, Folder
 from dsh_memory_mcp.facts.record import NO_PATH, Fact
 from dsh_memory_mcp.sources.on_disk import Entry, OnDisk
-from dsh_memory_mcp.sources.source import MAX_PASSAGE, Item, Piece, key_of, settled_signature
+from dsh_memory_mcp.sources.source import MAX_PASSAGE, Item, Listing, Piece, key_of, settled_signature
 
 _MAX_CUES = 8
 
@@ -48,6 +48,16 @@ class FactSource(OnDisk):
         with suppress(OSError):
             return settled_signature(self.path.stat()) or os.urandom(8).hex()
         return ""
+
+    def scan(self, last: Listing) -> Listing:
+        """Most of the folders that a project reads do not exist."""
+        try:
+            self.path.stat()
+        except FileNotFoundError:
+            return Listing()
+        except OSError:
+            pass  # the scan tells why
+        return super().scan(last)
 
     def concerns(self, path: str) -> bool:
         return path.endswith(SUFFIX) and "/" not in path
