@@ -88,6 +88,7 @@ def test_a_folder_goes_to_the_open_project_without_its_clutter_or_secrets(home, 
 
     assert count == len(agent.paths("quokka")) == 2
     assert "old.md:1: not imported: not UTF-8" in said and "(1 .docx)" in said
+    assert "a.md:1: it seems to hold a secret" in said
     assert connect(project=home.add_project("other")).paths("quokka") == []
     assert not [path for path in home.holding("made-up-12345678") if path.is_relative_to(home.dsh)]
 

@@ -178,7 +178,7 @@ class _Import:
         if source == last_source and (old is not None or not self.again):
             self.deleted += old is None
             return False
-        if not (text := self._cleaned(form.text(data, remarks), owner)):
+        if not (text := self._cleaned(form.text(data, remarks), owner, remarks)):
             remarks.append("it is empty")
             return False
         if old is None and self.erasures.has_text(_body(text.encode())):
@@ -229,8 +229,10 @@ class _Import:
         begun = (shelf for shelf in shelves if (self.memory.workspace / _FOLDER / shelf).exists())
         return f"{_FOLDER}/{next(begun, shelves[0])}/{name}"
 
-    def _cleaned(self, text: str, owner: Project | None) -> str:
-        text = self.memory.masked(re.sub(r"\r\n?", "\n", files.printable(text)).strip("\n").rstrip())
+    def _cleaned(self, text: str, owner: Project | None, remarks: list[str]) -> str:
+        text, secrets = masking.mask(re.sub(r"\r\n?", "\n", files.printable(text)).strip("\n").rstrip())
+        if secrets:
+            remarks.append(f"it seems to hold a secret, which its note has as {masking.MASK}")
         return self.erasures.blanked(text, "", erased.LONG_AGO, owner.marks if owner else set())
 
     def _write(
