@@ -16,6 +16,7 @@ from dsh_memory_mcp.provider import global_candidates
 from dsh_memory_mcp.provider.global_candidates import Candidates
 
 _PATH = click.Path(path_type=Path)
+_only = click.option("--only", multiple=True, metavar="ID", help="Write just this shown candidate. Repeatable.")
 _dry_run = click.option("--dry-run", is_flag=True, help="Show what would happen, and write nothing.")
 
 
@@ -46,9 +47,7 @@ def list_global(memory: Memory) -> Report:
 @reports
 def add_global(memory: Memory, **fields: Any) -> Report:
     """Store a global fact of 20 to 300 characters."""
-    done = global_layer.add(memory, facts.draft(memory, layer="global", **fields))
-    text = f"{'Already stored' if done.duplicate else 'Stored'} as {done.fact.id} in {done.file}"
-    return Report({"id": done.fact.id, "duplicate": done.duplicate, "file": done.file}, text)
+    return _stored(global_layer.add(memory, facts.draft(memory, layer="global", **fields)))
 
 
 @global_group.command("update")
@@ -74,28 +73,36 @@ def remove_global(memory: Memory, fact_id: str) -> Report:
 @global_group.command("extract")
 @click.argument("document", type=_PATH)
 @click.option("--confirm", is_flag=True, help="Write the candidates that were shown, or else extract and write.")
+@_only
 @_dry_run
 @reports
-def extract_global(memory: Memory, document: Path, confirm: bool, dry_run: bool) -> Report:
+def extract_global(memory: Memory, document: Path, confirm: bool, only: tuple[str, ...], dry_run: bool) -> Report:
     """Have the provider draw candidates from a text document."""
     source = global_candidates.from_file(memory, document)
-    if confirm and not dry_run:
-        return _candidates(global_candidates.confirm(memory, source))
+    if (confirm or only) and not dry_run:
+        return _candidates(global_candidates.confirm(memory, source, only=only))
     return _candidates(global_candidates.preview(memory, source, stage=not dry_run), staged=not dry_run)
 
 
 @global_group.command("promote")
+@click.argument("fact_id", metavar="[ID]", required=False)
 @click.option("--preview", is_flag=True, help="Call the model, and show its candidates.")
 @click.option("--confirm", is_flag=True, help="Write the candidates that were shown, or else call the model and write.")
+@_only
 @reports
-def promote(memory: Memory, preview: bool, confirm: bool) -> Report:
-    """Have the provider generalise user and project facts.
+def promote(memory: Memory, fact_id: str | None, preview: bool, confirm: bool, only: tuple[str, ...]) -> Report:
+    """Copy one fact to the global layer, or have the provider generalise user and project facts.
 
-    Without an option, only estimate the cost.
+    Without an ID or an option, only estimate the cost.
     """
-    if preview or confirm:
-        act = global_candidates.preview if preview else global_candidates.confirm
-        return _candidates(act(memory, global_candidates.from_other_layers(memory)))
+    if fact_id and (preview or only):
+        raise click.UsageError("A fact's ID is copied at once, so it takes neither --preview nor --only.")
+    if fact_id:
+        return _stored(global_candidates.promote(memory, fact_id))
+    if preview:
+        return _candidates(global_candidates.preview(memory, global_candidates.from_other_layers(memory)))
+    if confirm or only:
+        return _candidates(global_candidates.confirm(memory, global_candidates.from_other_layers(memory), only=only))
     guess = global_candidates.estimate(memory)
     cost = guess.costError or f"About {guess.likelyYuan:.4f} CNY; {guess.costYuan:.4f} if every node were full."
     lines = [
@@ -217,13 +224,18 @@ def sync_machines(memory: Memory, remote: str | None, dialog: bool, vault: bool)
     return Report(asdict(done), text, failed=bool(done.failed))
 
 
+def _stored(done: facts.Remembered) -> Report:
+    text = f"{'Already stored' if done.duplicate else 'Stored'} as {done.fact.id} in {done.file}"
+    return Report({"id": done.fact.id, "duplicate": done.duplicate, "file": done.file}, text)
+
+
 def _candidates(result: Candidates, staged: bool = True) -> Report:
-    lines = [f"{number}. [{fact.type} {fact.domain}] {fact.entry}" for number, fact in enumerate(result.candidates, 1)]
+    lines = [f"{fact.id} [{fact.type} {fact.domain}] {fact.entry}" for fact in result.candidates]
     lines += skipped_lines(result.rejected)
     if result.wrote is not None:
         lines.append(f"Written: {result.wrote}. Global already: {result.skipped}.")
     else:
-        advice = " Run it again with --confirm to write them." if staged and result.candidates else ""
+        advice = " Run it again with --confirm to write them, or --only ID." if staged and result.candidates else ""
         lines.append(f"Candidates: {len(result.candidates)}. Global already: {result.skipped}. None written.{advice}")
     return Report(vars(result) | {"candidates": [fact.to_row() for fact in result.candidates]}, "\n".join(lines))
 
