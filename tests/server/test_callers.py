@@ -5,6 +5,8 @@ from mcp import types
 
 from dsh_memory_mcp.server.app import MemoryServer
 from dsh_memory_mcp.server.callers import Callers, folder_of
+from tests.clients.sessions import DeepSeekHarness, said
+from tests.support import Agent, eventually
 
 
 def project_of(agent, **arguments):
@@ -35,10 +37,37 @@ def test_the_home_folder_is_no_project(home, connect, monkeypatch):
     assert "`project`" in connect().refusal("remember", type="rules", layer="project", entry="x")
 
 
-def test_a_client_that_serves_many_folders_must_name_the_project(home, connect):
+def test_deepseek_harness_is_in_the_project_of_its_latest_session_whatever_its_working_directory(home, connect):
     agent = connect(name="dsh-mcp-client")
     assert "`project`" in agent.refusal("remember", type="rules", layer="project", entry="x")
     assert agent.remember("x", layer="project", project=str(home.project))["jsonlPath"].startswith(str(home.project))
+
+    blog = home.add_project("blog")
+    DeepSeekHarness(home, blog)
+    assert agent.remember("y", layer="project")["jsonlPath"].startswith(str(blog))
+
+
+@pytest.mark.usefixtures("resident")
+@pytest.mark.parametrize(("mode", "setting"), [("legacy", "on"), ("auto", "off")])
+def test_deepseek_harness_is_captured_under_its_own_settings_without_a_hook_or_a_call(home, connect, mode, setting):
+    variables = {"DSH_MEMORY_RESIDENT": setting}
+    with Agent(stdio=True, name="dsh-mcp-client", mode=mode, env=variables) as harness:
+        harness.request("list_tools")
+        connect(stdio=True, env=variables | {"DSH_MEMORY_CAPTURE": "off"}).call("memory-find")
+        eventually((home.dsh / "memory-mcp/transcripts/following.json").exists)
+        session = DeepSeekHarness(home)
+        session.log("user", "Build it.")
+        eventually(lambda: said(home) == ["Build it."])
+        session.log("assistant", "Built.")
+        session.event("turn/end", {})
+    eventually(lambda: said(home) == ["Build it.", "Built."])
+
+
+def test_no_other_client_makes_the_server_read_the_logs_of_deepseek_harness(home):
+    with Agent(name="codex") as agent:
+        agent.call("memory-find")
+        DeepSeekHarness(home).log("user", "Not connected.")
+    assert said(home) == []
 
 
 @pytest.mark.parametrize(

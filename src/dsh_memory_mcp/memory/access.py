@@ -1,6 +1,5 @@
 """One caller's access to memory, for one call: the settings in effect, the project, and the notices gathered."""
 
-import re
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 from functools import cached_property
@@ -23,8 +22,6 @@ from dsh_memory_mcp.sources.facts import FactSource
 from dsh_memory_mcp.sources.source import Source
 
 _PROBLEMS_NAMED = 8
-# Its plugin showed the private notes that an agent wrote to that agent.
-_HARNESS = re.compile(r"\bdsh\b|deepseek.?harness", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -116,7 +113,8 @@ class Memory:
         self, wanted: Filter | None = None, *, facts: bool = False, workspace: bool = False, repository: bool = False
     ) -> Reader:
         """The index of the facts, the workspace, the repository or all of them, as this caller may see it."""
-        wanted = replace(wanted or Filter(), marks=self.marks, as_author=bool(_HARNESS.search(self.client)))
+        # DeepSeek Harness's plugin showed the private notes that an agent wrote to that agent.
+        wanted = replace(wanted or Filter(), marks=self.marks, as_author=self.caller.is_deepseek_harness)
         return Reader(
             index=self.index,
             sources=self.sources(

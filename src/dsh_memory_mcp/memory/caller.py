@@ -1,6 +1,7 @@
 """Who is calling. One process serves many callers, so nothing that concerns one of them is kept anywhere else."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -22,6 +23,10 @@ class Caller:
     environ: Mapping[str, str] = field(default_factory=lambda: os.environ, repr=False)
     session: Session = field(default_factory=Session)
     lasting: bool = False  # served by a process that outlives the call, so work can be left to the background
+
+    @property
+    def is_deepseek_harness(self) -> bool:
+        return bool(re.search(r"\bdsh\b|deepseek.?harness", self.client, re.IGNORECASE))
 
     def at(self, folder: str) -> "Caller":
         """In a folder that the caller named. A relative one starts from the caller's own, not from this process's."""

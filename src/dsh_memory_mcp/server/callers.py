@@ -18,12 +18,11 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from dsh_memory_mcp.base import projects
 from dsh_memory_mcp.base.errors import Invalid
+from dsh_memory_mcp.clients import following
 from dsh_memory_mcp.memory import Caller, Memory, Session, collections
 
 Context = ServerRequestContext[Any]
 
-# One process of DeepSeek Harness serves every session, so its working directory says nothing.
-_SERVES_MANY_FOLDERS = re.compile(r"\bdsh\b|deepseek.?harness", re.IGNORECASE)
 _ROOTS_TIMEOUT_SECONDS = 3
 _MAX_SESSIONS = 256
 
@@ -52,8 +51,7 @@ class Callers:
         may_ask: bool = True,
     ) -> Memory:
         """The tool's `project`, else --project, else the client's hint, else the working directory."""
-        info = context.session.client_params
-        caller = replace(self.caller, client=info.client_info.name[:80] if info else "unknown client")
+        caller = self.named(context)
         if self.remote:  # in a thread, because one slow disk must not hold up every client
             caller = replace(caller, session=self._session(context, caller.client))
             return await to_thread.run_sync(
@@ -63,9 +61,14 @@ class Callers:
             return Memory.open(caller.at(project))
         if hint := self.project or self._environment_hint() or await _first_root(context, answers, may_ask):
             return Memory.open(replace(caller, folder=hint))
-        if _SERVES_MANY_FOLDERS.search(caller.client):
-            return Memory.open(replace(caller, folder=None))
+        if caller.is_deepseek_harness:  # one process serves all its sessions, so the working directory says nothing
+            folder = following.latest_folder(Memory.open(replace(caller, folder=None)))
+            return Memory.open(replace(caller, folder=folder))
         return Memory.open(replace(caller, folder=self._working_directory()))
+
+    def named(self, context: Context) -> Caller:
+        info = context.session.client_params
+        return replace(self.caller, client=info.client_info.name[:80] if info else "unknown client")
 
     def unasked(self) -> Caller:
         """For work that no client asked for."""

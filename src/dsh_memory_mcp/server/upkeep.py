@@ -9,11 +9,13 @@ from dataclasses import dataclass, replace
 from dsh_memory_mcp import __version__
 from dsh_memory_mcp.base import log
 from dsh_memory_mcp.base.errors import Invalid
+from dsh_memory_mcp.clients import following
 from dsh_memory_mcp.dream import schedule, unattended_dream
 from dsh_memory_mcp.memory import Caller, Memory, Session, indexing
 from dsh_memory_mcp.provider import nodes
 
 _HANDSHAKE_SECONDS = 0.5
+_FOLLOW_SECONDS = 2
 _PAUSE_SECONDS = 30
 _LATELY_SECONDS = 600
 _DRAIN_SECONDS = 5
@@ -36,15 +38,23 @@ class Upkeep:
         """One that `warms` loads the model as soon as anyone comes, so that a first prompt is matched by meaning."""
         self._warms = warms
         self._interests: dict[object, _Interest] = {}
+        self._follower: _Interest | None = None  # the latest connection of DeepSeek Harness
         self._calls = 0
         self._changed = threading.Condition()
         self._arrived = threading.Event()
         self._called = threading.Event()
+        self._followed = threading.Event()
         self._stopped = threading.Event()
 
     def start(self) -> None:
         log.info(f"{log.STARTED}, version {__version__}")
-        for work in (self._prepare, self._keep_vectors, self._keep_schedule, self._keep_heartbeat):
+        for work in (
+            self._prepare,
+            self._keep_vectors,
+            self._keep_schedule,
+            self._keep_heartbeat,
+            self._keep_following,
+        ):
             threading.Thread(target=work, daemon=True).start()
 
     def stop(self) -> None:
@@ -52,16 +62,17 @@ class Upkeep:
         self._stopped.set()
         self._arrived.set()
         self._called.set()
+        self._followed.set()
         with self._changed:
             self._changed.wait_for(lambda: not self._calls, _DRAIN_SECONDS)
+        self._catch_up()  # a last reply may be only a moment old
         nodes.withdraw()
 
     @contextmanager
     def serving(self, caller: Caller) -> Iterator[None]:
         """Look after this caller's project, now and for a while after."""
-        key = (str(caller.folder), frozenset(caller.environ.items()))
         with self._changed:
-            interest = self._interests.setdefault(key, _Interest(replace(caller, client="server", session=Session())))
+            interest = self._interest(caller)
             interest.users += 1
         self._arrived.set()
         try:
@@ -83,6 +94,18 @@ class Upkeep:
                 self._calls -= 1
                 self._changed.notify_all()
             self._called.set()
+
+    def follow(self, caller: Caller) -> None:
+        """Capture from DeepSeek Harness's logs. Only its own connection asks, so its settings say whether and where."""
+        with self._changed:
+            self._follower = self._interest(caller)
+        self._catch_up()  # at once, because what was over before the first look is left to `lmemory import`
+        self._followed.set()
+
+    def _interest(self, caller: Caller) -> _Interest:
+        key = (str(caller.folder), frozenset(caller.environ.items()))
+        new = _Interest(replace(caller, client="server", session=Session()), left_at=time.monotonic())
+        return self._interests.setdefault(key, new)
 
     def _lately(self) -> list[_Interest]:
         with self._changed:
@@ -122,6 +145,19 @@ class Upkeep:
             for interest in self._lately()[:1]:
                 self._attempt("publishing node status", nodes.publish, interest)
                 pause = nodes.HEARTBEAT_SECONDS
+
+    def _keep_following(self) -> None:
+        self._followed.wait()
+        while not self._stopped.wait(_FOLLOW_SECONDS):
+            self._catch_up()
+
+    def _catch_up(self) -> None:
+        with self._changed:
+            if not any(each is self._follower for each in self._lately()):
+                self._follower = None
+            follower = self._follower
+        if follower:
+            self._attempt("following DeepSeek Harness's logs", following.catch_up, follower)
 
     def _attempt(self, what: str, work: Callable[[Memory], object], interest: _Interest) -> object:
         try:
