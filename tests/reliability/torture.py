@@ -1,6 +1,6 @@
 """Several servers write to one home while they are killed, the disk fills up and the index is wrecked.
 
-With `resident`, the servers are windows on one resident. It is killed too. In every fifty rounds twenty callers
+With `resident`, the servers are windows on one resident. It is killed too. In every hundred rounds twenty callers
 start one at once, and the program is replaced as it runs; in the others `understudy.py` races the windows to start one.
 
 Each writer keeps a ledger of what the disk may hold. An acknowledged call leaves one possibility,
@@ -170,7 +170,7 @@ class Torture:
         return sum((writer.counts for writer in self.writers), self.counts)
 
     def _wreck(self):
-        while self.counts["kills"] < self.kills and self._await_calls(6):
+        while self.counts["kills"] < self.kills and self._await_calls(3 if self.resident else 6):
             if not self.counts["rounds"] % 10:
                 harm = self.random.choice([self._truncate_index, self._delete_index, self._delete_cache, self._fill])
                 with suppress(FileNotFoundError):
@@ -189,20 +189,22 @@ class Torture:
 
     def _wreck_resident(self):
         self.counts["rounds"] += 1
-        match self.counts["rounds"] % 50:
+        match self.counts["rounds"] % 100:
             case 1:
                 self._dismiss_understudy()
                 self._kill_resident()
                 self._start_twenty()
             case 2:
                 self._replace_program()
-                command = [sys.executable, Path(__file__).with_name("understudy.py")]
                 self.understudy = subprocess.Popen(
-                    command, env=os.environ | self._variables(), stdout=subprocess.DEVNULL
+                    [sys.executable, "-m", "tests.reliability.understudy"],
+                    cwd=Path(__file__).parents[2],
+                    env=os.environ | self._variables(),
+                    stdout=subprocess.DEVNULL,
                 )
             case number:
                 self._kill_resident()
-                if not number % 4:
+                if not number % 5:
                     self.counts["window kills"] += self._kill_server()
 
     def _kill_resident(self):

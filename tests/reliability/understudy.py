@@ -5,22 +5,31 @@ A start from nothing takes a second, which would be nearly all of a long torture
 
 import fcntl
 import os
+import tempfile
 import time
 from importlib import import_module
 from pathlib import Path
+from unittest import mock
 
 from dsh_memory_mcp.cli.resident import load
 from dsh_memory_mcp.resident import address
 from dsh_memory_mcp.resident.process import Resident
-from dsh_memory_mcp.server.toolbox import TOOLS
+from tests.support import Agent, Home
 
 
 def rehearse():
-    for module in ("filelock", "numpy", "yaml", "croniter", "markdown_it", "tzlocal", "anyio._backends._asyncio"):
-        import_module(module)
-    import_module("dsh_memory_mcp.cli.commands")
-    import_module("dsh_memory_mcp.resident.service")
-    return [tool.description for tool in TOOLS.values()]
+    """In a home of its own, so that what the libraries build at their first use is built."""
+    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, HOME=folder):
+        import_module("dsh_memory_mcp.resident.service")
+        with Agent(project=Home(Path(folder)).project, mode="legacy") as agent:
+            agent.request("list_tools")
+            agent.call("memory-update", id=agent.remember("first", layer="project")["id"], entry="second")
+            agent.call("memory_write", path="digest/a.md", content="a 茶")
+            agent.call("memory_capture", user="a", assistant="b", session="s")
+            agent.recall("second")
+            agent.call("forget", entry="second")
+            for tool in ("memory-delete", "memory_read"):
+                agent.refusal(tool)
 
 
 def stand_by(place):
