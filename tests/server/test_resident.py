@@ -7,6 +7,7 @@ import stat
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
@@ -14,6 +15,7 @@ import pytest
 
 from dsh_memory_mcp.base import files, settings
 from dsh_memory_mcp.resident import address, reach
+from tests.fake_provider import FakeProvider
 from tests.reliability.processes import Server, copy_program
 from tests.support import eventually, fact, processes_in
 
@@ -196,7 +198,7 @@ def test_callers_keep_their_own_folder_and_settings_and_leave_it_no_secret(home,
         stdio=True, env={"DSH_MEMORY_ROOT": str(home.path / "vault"), "DEEPSEEK_API_KEY": "hush", "GH_TOKEN": "hush"}
     )
     monkeypatch.chdir(other)
-    second = connect(stdio=True, env={"DSH_HOME": str(home.dsh), "HTTPS_PROXY": "http://proxy.invalid"})
+    second = connect(stdio=True, env={"DSH_HOME": str(home.dsh)})
     for agent in (first, second):
         agent.call("memory_write", path="digest/a.md", content="a")
 
@@ -207,6 +209,32 @@ def test_callers_keep_their_own_folder_and_settings_and_leave_it_no_secret(home,
     resident = the_resident(home)
     assert "hush" not in resident.environ().values()
     assert resident.cwd() == home.path.anchor
+
+
+def test_each_caller_reaches_the_provider_with_its_own_key_through_its_own_proxy(home):
+    home.write_facts(fact(RULE))
+
+    def variables(proxy, key):
+        """The provider's address is spelled so that it does not pass for this machine's, which needs no proxy."""
+        own = {
+            "PROVIDER": "openai-compatible",
+            "BASE_URL": direct.url.replace("127.0.0.1", "127.1"),
+            "MODEL": "m",
+            "API_KEY": key,
+        }
+        ours = {f"DSH_MEMORY_{name}": value for name, value in (own | {"MODEL_JOBS": "recall"}).items()}
+        return ours | {"http_proxy": proxy.url.removesuffix("/v1"), "no_proxy": "localhost"}
+
+    with FakeProvider() as direct, ExitStack() as stack:
+        proxies = {key: stack.enter_context(FakeProvider()) for key in ("first-key", "second-key")}
+        windows = [stack.enter_context(Server(home.project, variables(proxy, key))) for key, proxy in proxies.items()]
+        for window in windows:
+            window.call("recall", query="When do we ship?")
+        assert reach.running()[0]["windows"] == 2
+
+    assert direct.requests == []
+    for key, proxy in proxies.items():
+        assert {request.headers["Authorization"] for request in proxy.requests} == {f"Bearer {key}"}
 
 
 def test_another_time_zone_or_store_gets_another_resident(home, monkeypatch):
@@ -230,10 +258,19 @@ def test_only_its_owner_can_reach_it_however_long_the_home_is(home, monkeypatch)
         assert reach.running()[0]["windows"] == 0
 
 
-def test_where_none_can_start_a_window_serves_itself(home):
-    home.write(address.folder(), "a file is in the way")
-    with Server(home.project) as window:
+@pytest.mark.parametrize("variables", [{"DSH_MEMORY_RESIDENT": "off"}, {"CODEX_SANDBOX": "seatbelt"}])
+def test_a_window_serves_itself_on_request_and_in_a_sandbox(home, variables):
+    with Server(home.project, variables) as window:
         remember(window, RULE)
+        assert home.residents() == []
+
+
+def test_a_window_serves_itself_where_the_home_cannot_be_written(home):
+    home.write_facts(fact(RULE))
+    for folder in (home.dsh / "memory-mcp", home.dsh / "cache"):  # not by mode, which does not stop root
+        home.write(folder, "a file is in the way")
+    with Server(home.project) as window:
+        assert [each["entry"] for each in window.call("recall", query="Tuesdays")["entries"]] == [RULE]
         assert home.residents() == []
 
 

@@ -104,7 +104,7 @@ def run(read_input: Callable[[], bytes], installed_for: str | None, caller: Call
         try:
             data = read_input().decode(errors="replace").encode()  # one garbled field must not cost the others
             event = _event_in(files.parse_object(data), installed_for, caller)
-            if event and not _has_own_hook(event, installed_for):
+            if event and not _has_own_hook(event, installed_for, caller):
                 _note_call(event.client)
                 _Hook(event, replace(caller, client=f"{event.client} hook", folder=None), outcome).handle()
         except Exception as error:
@@ -120,10 +120,10 @@ def run(read_input: Callable[[], bytes], installed_for: str | None, caller: Call
     return replace(outcome)
 
 
-def _has_own_hook(event: Event, installed_for: str | None) -> bool:
+def _has_own_hook(event: Event, installed_for: str | None, caller: Caller) -> bool:
     if installed_for != "claude-code" or event.client == installed_for:
         return False
-    own_file = next((each.hooks_file for each in known.everyone() if each.name == event.client), None)
+    own_file = next((each.hooks_file for each in known.everyone(caller.environ) if each.name == event.client), None)
     return bool(own_file and known.HOOK_COMMAND.search((files.read(own_file) or b"").decode(errors="replace")))
 
 

@@ -1,10 +1,13 @@
 """Put questions to the provider: a few at a time, each with a total deadline, backing off when told to."""
 
 import asyncio
+import ssl
 import threading
-from collections.abc import AsyncIterator, Callable, Sequence
+import urllib.request
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
+from typing import Any
 
 import httpx
 import tenacity
@@ -72,7 +75,7 @@ async def _ask_each(
         http = httpx.AsyncClient(
             headers={"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {}),
             timeout=httpx.Timeout(None, connect=10),
-            trust_env=httpx.URL(url).host not in _LOOPBACK,  # what is meant for this machine passes no proxy
+            **_route(httpx.URL(url), memory.settings.environ),
         )
     except (httpx.InvalidURL, ImportError, ValueError, OSError):
         raise ProviderFailure("no connection could be set up", "Check baseUrl and the proxy variables.") from None
@@ -83,6 +86,19 @@ async def _ask_each(
             return await asyncio.gather(*map(exchange.result_of, questions))
         finally:
             heartbeat.cancel()
+
+
+def _route(url: httpx.URL, environ: Mapping[str, str]) -> dict[str, Any]:
+    """The caller's proxy and certificates. httpx would read this process's, and the resident has none."""
+    if url.host in _LOOPBACK:  # what is meant for this machine passes no proxy
+        return {"trust_env": False}
+    route: dict[str, Any] = {}
+    given = {name.lower(): value for name, value in sorted(environ.items()) if value}  # lower case wins
+    if proxy := given.get(f"{url.scheme}_proxy") or given.get("all_proxy"):
+        exempt = urllib.request.proxy_bypass_environment(url.netloc.decode(), {"no": given.get("no_proxy", "")})  # type: ignore[attr-defined]
+        route = {"trust_env": False, "proxy": None if exempt else proxy if "://" in proxy else f"http://{proxy}"}
+    file, folder = given.get("ssl_cert_file"), given.get("ssl_cert_dir")
+    return route | ({"verify": ssl.create_default_context(cafile=file, capath=folder)} if file or folder else {})
 
 
 @dataclass

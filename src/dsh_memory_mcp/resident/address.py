@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 
     from dsh_memory_mcp.base.files import Json
 
-# How this machine reaches the network.
-NETWORK = (
+# How the caller reaches the network.
+_NETWORK = (
     *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"),
     *("HF_ENDPOINT", "HF_HUB_CACHE", "HF_HUB_DISABLE_XET", "HF_HUB_DOWNLOAD_TIMEOUT", "HF_HUB_ETAG_TIMEOUT"),
 )
@@ -71,7 +71,7 @@ def opening() -> "Json":
         name: value
         for name, value in os.environ.items()
         if name in _OWN_KEYS
-        or name.upper() in NETWORK
+        or name.upper() in _NETWORK
         or (name.startswith(_OF_CLIENTS + _LOCALE) and not any(word in name for word in _SECRET))
     }
     return {"folder": working_directory(), "environ": environ}

@@ -1,6 +1,5 @@
 """What the resident does for a connection: serve a window, answer a hook, or run a command."""
 
-import os
 import time
 from collections.abc import Callable
 from typing import IO, cast
@@ -11,7 +10,6 @@ from dsh_memory_mcp.base import log
 from dsh_memory_mcp.base.files import Json
 from dsh_memory_mcp.clients import hooks
 from dsh_memory_mcp.memory import Caller
-from dsh_memory_mcp.resident import address
 from dsh_memory_mcp.resident.channel import Channel
 from dsh_memory_mcp.server.app import MemoryServer
 from dsh_memory_mcp.server.callers import Callers
@@ -33,7 +31,6 @@ class Service:
         try:
             kind = opening["kind"]
             caller = Caller(kind, opening["folder"], dict(opening["environ"]), lasting=True)
-            _adopt_network(opening["environ"])
             {"window": self._window, "hook": self._hook, "lmemory": self._command}[kind](channel, caller, opening)
         except Exception as error:
             log.error("a connection to the resident failed", error)
@@ -71,11 +68,3 @@ class _TextFile:
 
     def flush(self) -> None:
         """Nothing is held back."""
-
-
-def _adopt_network(environ: dict[str, str]) -> None:
-    """Libraries read proxies and mirrors from the process. A caller that names none may have had them withheld."""
-    if given := {name: value for name, value in environ.items() if name.upper() in address.NETWORK}:
-        for name in [name for name in os.environ if name.upper() in address.NETWORK and name not in given]:
-            os.environ.pop(name, None)
-        os.environ.update({name: value for name, value in given.items() if os.environ.get(name) != value})

@@ -3,6 +3,7 @@
 It runs in a child process, because only the end of a process gives its memory back.
 """
 
+import re
 import subprocess
 import threading
 import time
@@ -27,7 +28,7 @@ REVISIONS = {
 DESCRIPTION = "encoder.json"
 IDLE_SECONDS = 600
 _RETRY_SECONDS = 600
-_OF_THE_CALLER = ("HF_ENDPOINT", "HF_HUB_OFFLINE")
+_OF_THE_CALLER = re.compile(r"HF_|SSL_CERT_|\w+_PROXY$", re.IGNORECASE)  # its way to the hub
 
 
 class ModelUnavailable(Failure):
@@ -73,7 +74,7 @@ class Embedder:
         with self._preparing:
             if self.ready or (self.failure and time.monotonic() - self._failed_at < _RETRY_SECONDS):
                 return
-            mirror = {name: value for name, value in (environ or {}).items() if name in _OF_THE_CALLER}
+            mirror = {name: value for name, value in (environ or {}).items() if _OF_THE_CALLER.match(name)}
             with children.start("model.convert", self.name, str(self.folder), environ=mirror) as child:
                 assert child.stdout
                 reason = child.stdout.read().decode(errors="replace").strip()
