@@ -12,6 +12,7 @@ import os
 import random
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import threading
@@ -201,6 +202,7 @@ class Torture:
                     cwd=Path(__file__).parents[2],
                     env=os.environ | self._variables(),
                     stdout=subprocess.DEVNULL,
+                    start_new_session=True,
                 )
             case number:
                 self._kill_resident()
@@ -216,9 +218,10 @@ class Torture:
                     self.counts["kills"] += 1
 
     def _dismiss_understudy(self):
-        if self.understudy:
-            self.understudy.kill()
-            self.understudy.wait()
+        if understudy := self.understudy:
+            self.understudy = None
+            os.killpg(understudy.pid, signal.SIGKILL)  # with the fork that waits
+            understudy.wait()
 
     def _start_twenty(self):
         def call(_):

@@ -4,6 +4,7 @@ A start from nothing takes a second, which would be nearly all of a long torture
 """
 
 import fcntl
+import gc
 import os
 import tempfile
 import time
@@ -32,22 +33,23 @@ def rehearse():
                 agent.refusal(tool)
 
 
-def stand_by(place):
-    while True:
-        try:
-            with Path(place + ".json").open("rb") as record:
-                fcntl.flock(record, fcntl.LOCK_EX)  # which a resident holds for as long as it lives
-        except FileNotFoundError:
-            time.sleep(0.05)
-            continue
-        if not os.fork():
-            try:
-                Resident(place).run(load)
-            finally:
-                os._exit(0)
-        os.wait()
+def take_over(place):
+    record = Path(place + ".json")
+    while not record.exists():
+        time.sleep(0.05)
+    with record.open("rb") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)  # which a resident holds for as long as it lives
+    os.setsid()
+    Resident(place).run(load)
 
 
 if __name__ == "__main__":
     rehearse()
-    stand_by(address.place())
+    gc.freeze()
+    while True:
+        if not os.fork():
+            try:
+                take_over(address.place())
+            finally:
+                os._exit(0)
+        os.wait()
