@@ -18,7 +18,7 @@ from dsh_memory_mcp import __version__
 from dsh_memory_mcp.base import log
 from dsh_memory_mcp.base.errors import Failure
 from dsh_memory_mcp.memory import Memory
-from dsh_memory_mcp.server import dream_tools, fact_tools, note_tools, prompts, resources  # noqa: F401 (tools register)
+from dsh_memory_mcp.server import agent_jobs, fact_tools, note_tools, resources  # noqa: F401 (tools register)
 from dsh_memory_mcp.server.callers import Callers, Context, RootsNeeded
 from dsh_memory_mcp.server.changes import Changes
 from dsh_memory_mcp.server.toolbox import TOOLS
@@ -177,14 +177,14 @@ class MemoryServer(Server[None]):
         )
 
     async def _list_prompts(self, context: Context, _: object) -> types.ListPromptsResult:
-        return types.ListPromptsResult(prompts=prompts.listed())
+        return types.ListPromptsResult(prompts=agent_jobs.prompts())
 
     async def _get_prompt(
         self, context: Context, params: types.GetPromptRequestParams
     ) -> types.GetPromptResult | types.InputRequiredResult:
         project = (params.arguments or {}).get("project")
         return await self._answer(
-            context, project, params.input_responses, lambda memory: prompts.get(memory, params.name)
+            context, project, params.input_responses, lambda memory: agent_jobs.prompt(memory, params.name)
         )
 
     async def _answer(

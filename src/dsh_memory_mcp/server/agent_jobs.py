@@ -1,11 +1,16 @@
-"""The tools for consolidation."""
+"""Jobs that the attached agent does for memory: tools for dreams, and prompts for dreams, extraction and review."""
 
+import json
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Annotated
+
+from mcp import types
 
 from dsh_memory_mcp.base.errors import Invalid, choose
 from dsh_memory_mcp.dream import runs, schedule
 from dsh_memory_mcp.memory import Memory
+from dsh_memory_mcp.provider import extraction, review
 from dsh_memory_mcp.server.toolbox import ADDS, one_of, tool
 
 _ACTIONS = ("status", "enable", "disable", "run_now")
@@ -35,3 +40,32 @@ def memory_schedule(
         raise Invalid(f"{action} takes no cron or time_zone; nothing changed. Pass them with enable or disable.")
     now = asdict(runs.begin(memory)) if action == "run_now" else None
     return replace(schedule.status(memory), dream=now)
+
+
+def _dream(memory: Memory) -> str:
+    """Turn new dialog and daily notes into lasting notes."""
+    begun = asdict(runs.begin(memory))
+    return f"{begun.pop('rules')}\n\n{json.dumps(begun, ensure_ascii=False)}"
+
+
+def _extract(memory: Memory) -> str:
+    """Save the lasting rules and lessons of this conversation."""
+    return extraction.prompt(memory)
+
+
+def _review(memory: Memory) -> str:
+    """Check the stored facts for duplicates, contradictions and stale entries."""
+    return review.prompt(memory)
+
+
+_PROMPTS: dict[str, Callable[[Memory], str]] = {"dream": _dream, "extract": _extract, "review": _review}
+
+
+def prompts() -> list[types.Prompt]:
+    project = types.PromptArgument(name="project", description="The repository's path, if not the current one.")
+    return [types.Prompt(name=name, description=write.__doc__, arguments=[project]) for name, write in _PROMPTS.items()]
+
+
+def prompt(memory: Memory, name: str) -> types.GetPromptResult:
+    text = _PROMPTS[choose("The prompt", name, _PROMPTS)](memory)
+    return types.GetPromptResult(messages=[types.PromptMessage(role="user", content=types.TextContent(text=text))])
