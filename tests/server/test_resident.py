@@ -16,7 +16,7 @@ import pytest
 from dsh_memory_mcp.base import files, settings
 from dsh_memory_mcp.resident import address, reach
 from tests.fake_provider import FakeProvider
-from tests.reliability.processes import Server, copy_program
+from tests.reliability.processes import Refused, Server, copy_program
 from tests.support import eventually, fact, processes_in
 
 pytestmark = pytest.mark.usefixtures("resident")
@@ -174,6 +174,28 @@ def test_one_that_hangs_holds_up_no_hook_command_or_new_window(home):
         resident.resume()
 
 
+def test_a_window_gives_up_on_one_that_hangs_in_a_call(home):
+    with Server(home.project) as window:
+        remember(window, RULE)
+        resident = the_resident(home)
+        resident.suspend()
+        try:
+            with pytest.raises(Refused, match="repeat it"):
+                window.call("memory-find")
+            assert window.call("memory-find")["total"] == 1
+        finally:
+            resident.resume()
+
+
+def test_a_network_server_stays_in_the_foreground(home):
+    with subprocess.Popen(["dsh-memory-mcp", "--transport", "http", "--port", "0"], stderr=subprocess.PIPE) as server:
+        said = server.stderr.readline()
+        residents = home.residents()
+        server.terminate()
+    assert said.startswith(b"Serving http://127.0.0.1:")
+    assert residents == []
+
+
 def test_bad_input_on_one_connection_harms_no_other(home):
     with Server(home.project) as good, Server(home.project) as bad:
         resident = the_resident(home)
@@ -247,7 +269,7 @@ def test_another_time_zone_or_store_gets_another_resident(home, monkeypatch):
 
 def test_only_its_owner_can_reach_it_however_long_the_home_is(home, monkeypatch):
     monkeypatch.setenv("DSH_HOME", str(home.path / ("长" * 60)))
-    start_resident(home)
+    assert start_resident(home).net_connections("inet") == []
     folder = Path(address.folder())
     assert {stat.S_IMODE(path.stat().st_mode) for path in [folder, *folder.iterdir()]} == {0o700, 0o600}
 
