@@ -122,7 +122,8 @@ def _flat(schema: Json, drop: tuple[str, ...] = ()) -> Json:
 
     def flatten(node: Json) -> Json:
         if "$ref" in node:
-            return flatten(definitions[node["$ref"].rpartition("/")[2]])
+            # A record that occurs again, as `closest` does beside the matches, is spelled out only once.
+            return flatten(definitions.pop(node["$ref"].rpartition("/")[2], {"type": "object"}))
         if "anyOf" in node and node.get("default", ...) is None:
             return flatten(node["anyOf"][0] | {key: value for key, value in node.items() if key != "anyOf"})
         flat = {
