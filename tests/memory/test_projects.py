@@ -1,0 +1,260 @@
+"""A project is a repository: what is one project, what is two, and that nothing crosses between two."""
+
+import itertools
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.clients.sessions import ClaudeCode
+from tests.support import git, turn
+
+
+def commit(project):
+    git(project, "add", "-A")
+    git(project, "commit", "-qm", "work", "--allow-empty")
+
+
+def worktree(project, path):
+    commit(project)
+    git(project, "worktree", "add", "-q", "--detach", path)
+    return path
+
+
+def with_remote(home, name, url):
+    git(project := home.add_project(name), "remote", "add", "origin", url)
+    return project
+
+
+def say(agent, project, word="quokka"):
+    agent.call("memory_capture", user=f"The {word} was said.", project=str(project))
+    agent.call("memory_write", path=f"digest/{word}.md", content=f"The {word} was written.", project=str(project))
+
+
+def found(agent, project, word="quokka"):
+    return sum(word in hit["text"] for hit in agent.search(word, project=str(project)))
+
+
+def test_a_conversation_in_a_worktree_is_found_from_the_main_checkout_and_a_clone_and_nowhere_else(home, agent):
+    git(home.project, "remote", "add", "origin", "git@example.com:acme/shop.git")
+    inner = worktree(home.project, home.project / ".claude/worktrees/x")
+    clone = with_remote(home, "elsewhere/store", "https://me:hunter2token@example.com/Acme/shop")
+    namesake = with_remote(home, "other/shop", "https://example.com/rival/shop.git")
+
+    ClaudeCode(home, inner).turn("The quokka ships on Monday.")
+    git(home.project, "worktree", "remove", "--force", inner)
+
+    assert [found(agent, each) for each in (home.project, clone, namesake)] == [1, 1, 0]
+    assert home.holding("hunter2token") == [clone / ".git/config"]
+    assert home.report("erase", "--project-dialog", "--confirm")["turns"] == 2
+
+
+@pytest.mark.parametrize(
+    "urls",
+    [
+        ("ssh://git@example.com:2222/acme/shop.git", "https://example.com/acme/shop/"),
+        ("git@ssh.dev.azure.com:v3/acme/web/shop", "https://acme@dev.azure.com/acme/web/_git/shop"),
+        ("ssh://git@example.com:7999/web/shop.git", "https://example.com/scm/web/shop.git"),
+        ("/srv/git/shop.git", "file:///srv/git/shop.git"),
+    ],
+)
+def test_one_remote_in_two_spellings_is_one_project(home, agent, urls):
+    one, other = (with_remote(home, name, url) for name, url in zip("ab", urls, strict=True))
+
+    say(agent, one)
+
+    assert found(agent, other) == 2
+
+
+def test_a_clone_of_a_local_checkout_and_a_later_remote_keep_the_project(home, agent):
+    say(agent, home.project)
+    commit(home.project)
+    git(home.path, "clone", "-q", home.project, "copy")
+    assert found(agent, home.path / "copy") == 2
+
+    git(home.project, "remote", "add", "origin", "git@example.com:acme/shop.git")
+
+    assert found(agent, home.project) == found(agent, home.path / "copy") == 2
+
+
+@pytest.mark.parametrize("successor", ["repository", "folder"])
+def test_a_moved_repository_keeps_its_memory_and_its_successor_gets_none(home, agent, successor):
+    old = home.add_project("blog")
+    home.write_rows("session/dialog/s.jsonl", [turn("A quokka marked by path.", project=str(old))])
+    say(agent, old)
+    fact_id = agent.remember("Deleted.", layer="project", project=str(old))["id"]
+    agent.call("memory-delete", id=fact_id, project=str(old))
+
+    moved = old.rename(home.path / "journal")
+    home.add_project("blog") if successor == "repository" else old.mkdir()
+    say(agent, old, "wombat")
+
+    assert (found(agent, old), found(agent, moved), found(agent, moved, "wombat")) == (0, 3, 0)
+    assert home.report("history", "--project", old)["versions"] == []
+    home.report("restore", fact_id, "--project", moved)
+    assert agent.recall("deleted", project=str(moved)) == ["Deleted."]
+
+
+def test_a_folder_that_becomes_a_repository_keeps_its_memory(home, agent):
+    (plain := home.path / "plain").mkdir()
+    say(agent, plain)
+
+    git(plain, "init", "-q")
+
+    assert found(agent, plain) == 2
+
+
+@pytest.mark.parametrize("doubt", ["copied", "new remote", "moved unseen"])
+def test_in_doubt_projects_stay_apart_and_one_notice_says_how_to_join_them(home, doubt):
+    other = (
+        with_remote(home, "a/blog", "git@example.com:a/blog") if doubt == "new remote" else home.add_project("a/blog")
+    )
+    commit(other)
+    if doubt == "moved unseen":
+        home.write_rows("session/dialog/s.jsonl", [turn("The quokka.", project=str(home.path / "gone/blog"))])
+    else:
+        ClaudeCode(home, other).turn("The quokka.")
+    if doubt == "copied":
+        other = shutil.copytree(other, home.path / "b/journal", copy_function=shutil.copy)
+    if doubt == "new remote":
+        git(other, "remote", "set-url", "origin", "git@example.com:b/blog")
+
+    first, second = (home.report("search", "quokka", "--project", other) for _ in range(2))
+
+    assert (first["hits"], second.get("notices")) == ([], None)
+    (notice,) = first["notices"]
+    assert any(each["remedy"] in notice for each in home.report("doctor", "--project", other)["findings"])
+    home.report("relocate", *notice.split('"')[1::2])
+    assert home.report("search", "quokka", "--project", other)["hits"][0]["text"] == "The quokka."
+
+
+def test_a_nested_repository_is_its_own_project_and_hears_the_outer_rules(home, agent):
+    inner = home.add_project("shop/vendor/lib")
+    rule = agent.remember("The quokka rule.", type="rules", layer="project")
+    agent.remember("The quokka lesson.", layer="project")
+    say(agent, home.project)
+    agent.remember("The wombat rule.", type="rules", layer="project", project=str(inner))
+
+    assert [hit["text"] for hit in agent.search("quokka", project=str(inner))] == ["The quokka rule."]
+    assert found(agent, home.project, "wombat") == 0
+    assert "enclosing" in agent.refusal("memory-delete", id=rule["id"], confirm=True, project=str(inner))
+
+
+@pytest.mark.parametrize("bare", [False, True])
+def test_a_fact_from_a_worktree_shows_in_the_others_and_outlives_it(home, agent, bare):
+    commit(home.project)
+    if bare:
+        git(home.path, "clone", "-q", "--bare", home.project, "shop.git")
+    main = home.path / "shop.git" if bare else home.project
+    for name in "ab":
+        git(main, "worktree", "add", "-q", "--detach", home.path / name)
+
+    agent.remember("The quokka bites.", layer="project", project=str(home.path / "a"))
+    git(main, "worktree", "remove", "--force", home.path / "a")
+
+    assert agent.recall("quokka", project=str(home.path / "b")) == ["The quokka bites."]
+
+
+def test_a_committed_fact_is_served_once_and_changes_in_every_worktree(home, agent):
+    fact_id = agent.remember("The quokka bites.", layer="project")["id"]
+    inner = str(worktree(home.project, home.path / "branch"))
+    assert agent.recall("quokka", project=inner) == ["The quokka bites."]
+
+    agent.call("memory-update", id=fact_id, entry="The quokka naps.")
+    assert agent.recall("quokka", project=inner) == ["The quokka naps."]
+    home.report("restore", fact_id)
+    assert agent.recall("quokka", project=inner) == ["The quokka bites."]
+    agent.call("memory-delete", id=fact_id)
+    assert agent.recall("quokka", project=inner) == []
+
+
+def test_two_projects_can_use_one_path_for_a_note(home, agent):
+    blog = str(home.add_project("blog"))
+    ours = agent.call("memory_write", path="digest/wiki/design.md", content="quokka")
+    assert "another project" in agent.refusal("memory_read", path=ours["path"], project=blog)
+
+    agent.call("memory_write", path="digest/wiki/design.md", content="wombat", project=blog)
+    theirs = agent.call("memory_read", path="digest/wiki/design.md", project=blog)
+    agent.call("memory_write", path="digest/wiki/design.md", content="numbat", version=theirs["version"], project=blog)
+
+    assert (ours["layer"], ours["seen_by"]) == ("project", "only the project shop")
+    assert "quokka" in agent.call("memory_read", path="design")["text"]
+    assert [found(agent, blog, word) for word in ("quokka", "wombat", "numbat")] == [0, 0, 1]
+
+
+def test_another_projects_files_open_on_request(home, agent, connect):
+    say(agent, blog := home.add_project("blog"))
+    paths = agent.paths("quokka", project=str(blog))
+
+    assert all("quokka" in connect().call("memory_read", path=path, all_projects=True)["text"] for path in paths)
+    assert all(
+        "quokka" in agent.call("memory_read", path=path)["text"] for path in agent.paths("quokka", all_projects=True)
+    )
+
+
+def test_a_note_for_the_user_shows_everywhere_and_takes_no_blind_addition_from_a_project(home, agent):
+    shared = agent.call("memory_write", path="digest/tea.md", content="quokka", layer="user")
+
+    agent.call("memory_write", path="digest/tea.md", content="wombat", mode="append")
+
+    blog = home.add_project("blog")
+    assert (shared["layer"], shared["seen_by"]) == ("user", "every project")
+    assert (found(agent, blog), found(agent, blog, "wombat"), found(agent, home.project, "wombat")) == (1, 0, 1)
+
+
+WORDS = ("quokka", "wombat")
+STEPS = ("note", "day", "capture", "hook", "fact", "update", "worktree", "move", "succeed", "dream")
+_examples = itertools.count()
+
+
+def everything_heard(home, agent, project, paths):
+    """What each reading tool, resource and hook gives under default arguments."""
+    calls = [("recall", {}), ("memory-find", {}), ("memory_dream", {}), ("memory_schedule", {})]
+    calls += [(tool, {"query": query}) for tool in ("recall", "memory_search") for query in ("animal", "today")]
+    calls += [("remember", {"type": "rules", "layer": "project", "entry": "The animal is here."})]
+    calls += [("memory_read", {"path": path}) for path in paths] + [("forget", {"entry": "The animal"})]
+    heard = [
+        agent.request("call_tool", tool, given | {"project": str(project)}).content[0].text for tool, given in calls
+    ]
+    session = ClaudeCode(home, project)
+    heard += [session.start(), session.fire("UserPromptSubmit", prompt="Which animal is here?")]
+    return " ".join([*heard, json.dumps(home.report("history", "--project", project))])
+
+
+@settings(max_examples=12)
+@given(st.lists(st.tuples(st.sampled_from((0, 1)), st.sampled_from(STEPS)), min_size=4, max_size=12))
+def test_nothing_crosses_between_two_projects_whatever_happens_to_them(home, agent, steps):
+    shutil.rmtree(home.notes, ignore_errors=True)
+    base = Path(f"example-{next(_examples)}")
+    roots = [home.add_project(base / side / "shop") for side in "ab"]
+    open_in, paths = list(roots), set()
+
+    for number, (side, step) in enumerate([(0, "note"), (1, "capture"), *steps]):
+        text, where = f"The animal {WORDS[side]} {number} is here.", {"project": str(open_in[side])}
+        if step in ("note", "day"):
+            path = "digest/wiki/animal.md" if step == "note" else "daily/2026-03-05.md"
+            paths |= {path, agent.call("memory_write", path=path, content=text, mode="append", **where)["path"]}
+        elif step == "capture":
+            paths.add(agent.call("memory_capture", user=text, session="monday", **where)["path"])
+        elif step == "hook":
+            ClaudeCode(home, open_in[side]).turn(text)
+        elif step in ("fact", "update"):
+            fact_id = agent.remember(text, type="rules", layer="project", **where)["id"]
+            agent.call("memory-update", id=fact_id, entry=f"{text} Still.", **where) if step == "update" else None
+        elif step == "worktree":
+            open_in[side] = worktree(roots[side], home.path / base / f"tree-{number}")
+        elif step == "dream":
+            agent.call("memory_dream", **where)
+            agent.call("memory_dream", done=True, **where)
+        else:
+            vacated = roots[side]
+            roots[side] = open_in[side] = vacated.rename(home.path / base / f"moved-{number}")
+            if step == "succeed":
+                roots[1 - side] = open_in[1 - side] = roots[1 - side].rename(vacated)
+
+    for side in (0, 1):
+        heard = everything_heard(home, agent, open_in[side], paths)
+        assert (WORDS[side] in heard, WORDS[1 - side] in heard) == (True, False)
