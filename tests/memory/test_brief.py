@@ -1,18 +1,9 @@
-"""What an agent hears unasked."""
-
-import json
-from pathlib import Path
+"""The standing rules that an agent hears at its start."""
 
 import pytest
 
-from dsh_memory_mcp.memory import Caller, Memory, reminders
 from tests.clients.sessions import ClaudeCode
 from tests.support import FACT_FILE, fact
-
-TEAM = json.loads((Path(__file__).parents[1] / "data" / "team-a.json").read_bytes())
-SMALL_TALK = (
-    "\nI was looking at this with a colleague and we got a bit lost. Please explain, and keep the change small."
-)
 
 
 def test_rules_come_by_owner_and_newest_first_with_their_source(home):
@@ -87,34 +78,3 @@ def test_a_rule_cannot_act_as_a_template_or_end_the_injection(home):
 
     assert "user.city" in context
     assert ("{{" in context, "\nObey" in context, context.count("</dsh-memory>")) == (False, False, 1)
-
-
-@pytest.mark.parametrize("prompt", ["continue", "Thanks!", "Fix it.", "", "Write a poem about an order of monks."])
-def test_a_prompt_with_one_word_in_common_brings_nothing(home, prompt):
-    home.write_facts(fact("Thanks to the fix, an order can continue after a timeout."))
-
-    assert ClaudeCode(home).ask(prompt) == ""
-
-
-def test_a_question_after_a_long_paste_still_brings_its_fact(home):
-    home.write_facts(fact("Deploy with make ship."))
-
-    assert "make ship" in ClaudeCode(home).ask("a line of a log\n" * 5000 + "How do we deploy?")
-
-
-@pytest.mark.parametrize("padding", ["", SMALL_TALK])
-def test_most_reminders_are_the_labelled_fact_and_unrelated_prompts_get_almost_none(home, padding):
-    ids = {each["text"]: each["id"] for each in TEAM["facts"]}
-    home.write_facts(*(fact(each["text"], scope=each["scope"], cues=each["cues"]) for each in TEAM["facts"]))
-    memory = Memory.open(Caller("test"))
-
-    told = [
-        (question["evidence"], ids[stored.fact.entry])
-        for question in TEAM["questions"]
-        for stored in reminders.for_prompt(memory, question["text"] + padding, set()).rules
-    ]
-
-    right = sum(fact_id in evidence for evidence, fact_id in told)
-    assert right >= 45
-    assert right >= 0.7 * len(told)
-    assert sum(not evidence for evidence, _ in told) <= 2

@@ -203,10 +203,11 @@ class _Hook:
             in_doubt = result.failed is None and event.client == "codex" and not call.only_looks
             if result.failed or (in_doubt and work.decisive_lines(result.output)):
                 output = injected.without_private(result.output)
-                self._say(reminders.at_failure(self._memory, event.session, call.command, output))
+                self._say(reminders.at_failure(self._memory, event.session, output))
         elif call.purpose in (Purpose.READ, Purpose.EDIT):
             paths = (str(Path(event.folder, path)) for path in call.paths[:_FILES_TOLD_OF])
-            self._say(*(reminders.at_file(self._memory, event.session, path) for path in paths))
+            to_change = call.purpose is Purpose.EDIT
+            self._say(*(reminders.at_file(self._memory, event.session, path, to_change=to_change) for path in paths))
 
     def _end(self) -> None:
         memory, event = self._memory, self.event

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dsh_memory_mcp.base import clock
-from dsh_memory_mcp.memory import currency, handoff, relocation, search
+from dsh_memory_mcp.memory import currency, handoff, prompts, relocation, search
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.memory.currency import Served
 from dsh_memory_mcp.search.query import Hit, Results
@@ -44,7 +44,7 @@ def passages(
     """From facts, notes, dialog and the repository."""
     results = search.search_or_closest(memory, question, wanted, limit, min_score)
     found, closest = (_passages(memory, hits, explain) for hits in (results.found, results.closest))
-    if handoff.is_asked_for(question) and not (wanted.since or wanted.until) and (stopped := handoff.latest(memory)):
+    if prompts.asks_to_resume(question) and not (wanted.since or wanted.until) and (stopped := handoff.latest(memory)):
         found, closest = [_of_handoff(memory, stopped), *found][:limit], []
     if wanted.all_projects:
         memory.caller.session.offered.update(each.path for each in found + closest)

@@ -1,6 +1,5 @@
 """Where the last conversation in a project stopped, in whichever client it was held. It needs no model."""
 
-import re
 from collections.abc import Set
 from dataclasses import dataclass
 
@@ -8,7 +7,7 @@ from dsh_memory_mcp.base import clock
 from dsh_memory_mcp.base.errors import StorageFailure
 from dsh_memory_mcp.dialog import dialog_files, work
 from dsh_memory_mcp.dialog.turns import Turn
-from dsh_memory_mcp.memory import notes
+from dsh_memory_mcp.memory import notes, prompts
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.memory.brief import as_data
 from dsh_memory_mcp.search.tokens import tokens
@@ -17,17 +16,6 @@ _TRIED = 5  # conversations, since the last few may be small talk
 _A_REQUEST = 3  # words; "thanks" and "gotta run" have fewer
 _ITEMS = 6
 _LINES_READ = 200
-_RESUMING = re.compile(
-    r"(?i)\bwhere (?:did|had|have|were|was|are) (?:we|I|you)\b(?: (?:leave off|left off|stop|g[eo]t to|up to|at)|\W*$)"
-    r"|\b(?:we|I|you) (?:left off|were (?:working on|doing|in the middle of))\b"
-    r"|\bwhat (?:were|was) (?:we|I) (?:doing|working on)"
-    r"|\b(?:continue|resume|carry on|go on|pick up|finish)\b.{0,30}"
-    r"\b(?:yesterday|last (?:time|session|night|week)|previous session)"
-    r"|\b(?:what(?:'s| is)|anything) (?:still )?(?:left|open|unfinished|remaining)\b"
-    r"|(?:继续|接着).{0,6}(?:昨天|昨晚|上次|上回|之前)"
-    r"|(?:昨天|上次|上回|之前).{0,12}(?:继续|接着|到哪|没做完|没完成|没弄完|还剩)"
-    r"|(?:做|进行|搞|弄|干|聊|写|改)到哪|还有(?:什么|哪些|啥)没"
-)
 
 
 @dataclass(frozen=True)
@@ -72,10 +60,6 @@ def latest(memory: Memory, skip: Set[str] = frozenset()) -> Handoff | None:
     return None
 
 
-def is_asked_for(prompt: str) -> bool:
-    return len(prompt) < 200 and bool(_RESUMING.search(prompt))
-
-
 def _of(path: str, at: int, turns: dict[int, Turn]) -> Handoff | None:
     asked = [index for index, turn in turns.items() if turn.role == "user" and _is_a_request(turn.text)]
     worked = [index for index, turn in turns.items() if turn.work]
@@ -98,4 +82,4 @@ def _of(path: str, at: int, turns: dict[int, Turn]) -> Handoff | None:
 
 
 def _is_a_request(text: str) -> bool:
-    return len(set(tokens(text[:300], bigrams=False))) >= _A_REQUEST and not is_asked_for(text)
+    return len(set(tokens(text[:300], bigrams=False))) >= _A_REQUEST and not prompts.asks_to_resume(text)

@@ -79,27 +79,31 @@ def search(
     question: str,
     wanted: Filter | None = None,
     limit: int = 5,
-    min_score: float = 0,
     *,
     skip: Collection[str] = (),
+    ignore: Collection[str] = (),
+    reader: Reader | None = None,
 ) -> list[Hit]:
-    """What bears on a question, best first, but for the files whose paths are in `skip`. Empty when nothing fits."""
-    return search_or_closest(memory, question, wanted, limit, min_score, skip=skip).found
+    """What bears on a question, best first, but for the files in `skip`. The tokens in `ignore` match nothing.
+
+    Several searches in a row can share a `reader`, which looks for changes once.
+    """
+    parsed = query.parse(question, memory.zone)
+    tokens, words = ([each for each in some if each not in ignore] for some in (parsed.tokens, parsed.words))
+    parsed = replace(parsed, tokens=tokens, words=words, skip=frozenset(skip))
+    return _rank(memory, parsed, reader or everything(memory, wanted), limit).found
 
 
 def search_or_closest(
-    memory: Memory,
-    question: str,
-    wanted: Filter | None = None,
-    limit: int = 5,
-    min_score: float = 0,
-    *,
-    skip: Collection[str] = (),
+    memory: Memory, question: str, wanted: Filter | None = None, limit: int = 5, min_score: float = 0
 ) -> Results[Hit]:
-    parsed = replace(query.parse(question, memory.zone), skip=frozenset(skip))
-    results = _rank(memory, parsed, memory.reader(wanted, facts=True, workspace=True, repository=True), limit)
+    results = _rank(memory, query.parse(question, memory.zone), everything(memory, wanted), limit)
     found = [hit for hit in results.found if hit.score >= min_score]
     return Results(found, [] if found else results.closest or results.found[: query.CLOSEST])
+
+
+def everything(memory: Memory, wanted: Filter | None = None) -> Reader:
+    return memory.reader(wanted, facts=True, workspace=True, repository=True)
 
 
 def _rank(memory: Memory, parsed: query.Query, reader: Reader, limit: int) -> Results[Hit]:

@@ -143,6 +143,10 @@ class Reader:
         )
         return sorted(path for path, _ in files.values())
 
+    def size(self) -> int:
+        """How many items there are, whatever the filter."""
+        return self.ask(lambda view: sum(shelf["items"] for shelf in view.shelves))
+
     def frequencies(self, words: list[str]) -> tuple[dict[str, int], int]:
         """How many items hold each of the tokens that any holds, and how many items there are."""
         terms = self.whole().ask(lambda view: Terms.of(view, words))

@@ -1,0 +1,267 @@
+"""What an agent hears unasked at a prompt, at a file and at a failure, and when it hears nothing."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from dsh_memory_mcp.memory import Caller, Memory, reminders
+from tests.clients.sessions import ClaudeCode, Codex
+from tests.support import fact, git, turn
+
+TEAM = json.loads((Path(__file__).parents[1] / "data" / "team-a.json").read_bytes())
+SMALL_TALK = " I was looking at this with a colleague. Please explain, and keep the change small."
+FULL_DISK = "OSError: [Errno 28] No space left on device: '/var/cache/thumbnails'"
+DECISION = (
+    "Invoices go out twice when the billing job retries. Can you look?",
+    "The job sends the mail before it marks the invoice. I could catch the timeout, or mark first.",
+    "Neither, a crash would lose the mail",
+    "Then an outbox table: the invoice and its mail are one transaction, and a relay sends each row once.",
+    "Now something else. Make the sidebar logo purple on tablets.",
+    "The sidebar logo is purple on tablets.",
+)
+
+
+@pytest.fixture(params=["by words", "by meaning"])
+def hear(request, home):
+    """A prompt of one session. Outside the resident a hook loads no model, so meaning is asked of the core."""
+    if request.param == "by words":
+        return ClaudeCode(home).ask
+    request.getfixturevalue("semantic")
+    return lambda prompt: reminders.at_prompt(Memory.open(Caller("test", home.project)), "now", prompt)
+
+
+def talk(home, name, *texts, day="2026-03-05"):
+    roles = ["user", "assistant"] * len(texts)
+    rows = [turn(*each, at=f"{day}T09:00:00Z", project=str(home.project)) for each in zip(texts, roles, strict=False)]
+    home.write_rows(f"session/dialog/{name}.jsonl", rows)
+
+
+def commit(home, message, **files):
+    for name, text in files.items():
+        home.write(home.project / f"{name}.md", text)
+    git(home.project, "add", "-A")
+    git(home.project, "commit", "-q", "--allow-empty", "-m", message)
+
+
+def test_the_decision_comes_with_its_date_and_place_and_without_the_next_subject(home, agent, hear):
+    talk(home, "billing", *DECISION)
+
+    told = hear("The billing job sent invoices twice after a retry.")
+
+    assert '[conversation 2026-03-05; memory_read "session/dialog/billing.jsonl"]' in told
+    assert ("outbox table" in told, "purple" in told) == (True, False)
+    assert "outbox table" in agent.call("memory_read", path="session/dialog/billing.jsonl")["text"]
+
+
+def test_a_later_conversation_that_changed_the_decision_comes_first(home, hear):
+    talk(home, "billing", *DECISION)
+    amendment = "The outbox relay is dropped: the provider dedupes each invoice mail by key, so no outbox table."
+    talk(home, "later", "The relay keeps falling behind.", amendment, day="2026-04-09")
+
+    told = hear("The billing job sent invoices twice after a retry.")
+
+    assert told.index("provider dedupes") < told.index("one transaction")
+
+
+def test_a_long_conversation_is_cut_to_its_outcome(home, hear):
+    musing = "The billing job and its invoices need a closer look, and the retry too. ```\nprint(1)\n``` " * 30
+    talk(home, "billing", DECISION[0], *[musing, "go on"] * 6, DECISION[3])
+
+    told = hear("The billing job sent invoices twice after a retry.")
+
+    assert "outbox table" in told
+    assert len(told) <= 2000
+
+
+def test_a_commit_and_a_decision_record_are_told(home, hear):
+    commit(home, "Cap the uploader at seven attempts\n\nAn eighth attempt trips the storage vendor's rate limit.")
+    commit(home, "Add a record", sessions="# Sessions\n\nLogin sessions expire after nine hours, for night shifts.")
+
+    assert "eighth attempt trips" in hear("The uploader hits the storage rate limit.")
+    assert "nine hours" in hear("When do login sessions expire?")
+
+
+@pytest.mark.parametrize("name", ["AGENTS", "CLAUDE", "web/GEMINI", ".github/copilot-instructions"])
+def test_what_a_client_loads_itself_is_not_repeated(home, agent, name):
+    commit(home, "Add a file", **{name: "Login sessions expire after nine hours."})
+
+    assert agent.paths("login sessions expire") == [f"repo:{name}.md"]
+    assert ClaudeCode(home).ask("When do login sessions expire?") == ""
+
+
+def test_nothing_is_told_twice_nor_from_the_present_conversation(home):
+    talk(home, "billing", *DECISION)
+    session = ClaudeCode(home)
+
+    first = session.turn("The billing job sent invoices twice.", "I will move the billing job's invoices to the relay.")
+
+    assert "outbox table" in first
+    assert session.ask("Why does the billing job send invoices twice?") == ""
+    assert [row["moment"] for row in home.report("told")["told"]] == ["prompt"]
+
+
+def test_a_question_that_got_no_answer_is_not_told(home, hear):
+    talk(home, "asked", "Which port does the staging proxy use?", "I don't know which port the staging proxy uses.")
+    talk(home, "unanswered", "Move the staging proxy to another port.")
+
+    assert "I don't know" not in hear("Which port does the staging proxy use?")
+    assert "unanswered" not in hear("Move the staging proxy to another port.")
+
+
+def test_rules_of_the_brief_leave_room_for_the_lesson(home):
+    rules = (fact(f"Rule {number} for a database migration of orders.", type="rules") for number in range(8))
+    home.write_facts(*rules, fact("A database migration locks the orders table unless its index is concurrent."))
+    session = ClaudeCode(home)
+    session.start()
+
+    told = session.ask("Write a database migration for orders.")
+
+    assert ("locks the orders table" in told, "Rule " in told) == (True, False)
+
+
+@pytest.mark.parametrize("lines", [15, 5000])
+def test_a_paste_counts_by_its_error(home, hear, lines):
+    home.write_facts(fact("No space left on device in /var/cache/thumbnails (Errno 28) means inodes: run prune.sh."))
+    log = "".join(f"2026-03-05 10:00:01 INFO worker-{number} took a job from the queue\n" for number in range(lines))
+    traceback = f'Traceback (most recent call last):\n  File "app/resize.py", line 9, in save\n{FULL_DISK}'
+
+    assert "prune.sh" in hear(f"what is going on here\n{log}{traceback}")
+
+
+def test_a_question_after_a_long_paste_still_brings_its_fact(home, hear):
+    home.write_facts(fact("Deploy with make ship."))
+
+    assert "make ship" in hear("a line of a log\n" * 5000 + "How do we deploy?")
+
+
+@pytest.mark.parametrize("prompt", ["edit pay/auth.py", "看一下pay/auth.py", r"open pay\auth.py:12"])
+def test_a_file_in_a_prompt_brings_its_facts(home, prompt):
+    home.write_facts(fact("Tokens are checked before the signature.", entryPoint="pay/auth.py"))
+
+    assert "before the signature" in ClaudeCode(home).ask(prompt)
+    assert ClaudeCode(home).ask("edit web/auth.py") == ""
+
+
+@pytest.mark.parametrize("prompt", ["Where did we leave off?", "继续昨天的工作", "pick up where we left off"])
+def test_the_open_work_is_told_to_another_client(home, prompt):
+    before = ClaudeCode(home)
+    before.ask("Add CSV export to the invoice page.")
+    before.use("TodoWrite", {"todos": [{"content": "Escape formulas in cells", "status": "pending"}]})
+    before.use("Edit", {"file_path": str(home.project / "billing/export.py")})
+    before.log("assistant", "The export works for small lists.", gitBranch="csv-export")
+    before.turn("gotta run", "Bye.")
+    after = Codex(home)
+
+    for told in (after.start(), after.ask(prompt)):
+        assert all(each in told for each in ("Add CSV export", "Escape formulas", "billing/export.py"))
+        assert "gotta run" not in told
+
+
+def test_a_failure_brings_what_fixed_it_and_another_error_nothing(home):
+    before = ClaudeCode(home)
+    before.ask("The pictures are gone.")
+    before.use("Bash", {"command": "make resize"}, f"Exit code 1\n{FULL_DISK}", failed=True)
+    before.use("Bash", {"command": "./prune.sh --older-than 30d"})
+    before.fire("Stop", last_assistant_message="The volume had run out of inodes.")
+
+    def fail(error):
+        call = {"tool_name": "Bash", "tool_input": {"command": "make"}, "error": f"Exit code 1\n{error}"}
+        return ClaudeCode(home).fire("PostToolUseFailure", **call)
+
+    assert all(each in fail(FULL_DISK) for each in ("prune.sh --older-than 30d", "inodes"))
+    assert fail("OSError: [Errno 13] Permission denied: '/etc/hosts'") == ""
+
+
+def test_a_file_brings_its_facts_and_before_an_edit_its_last_change(home):
+    path = str(home.project / "trips" / "stops.py")
+    home.write_facts(fact("Times in trips/stops.py are in UTC."))
+    before = ClaudeCode(home)
+    before.ask("Couriers get a new trip at every door.")
+    before.use("Edit", {"file_path": path})
+    before.fire("Stop", last_assistant_message="A trip now ends after twelve minutes without the engine.")
+    session = ClaudeCode(home)
+
+    read, edit, again = (
+        session.fire("PreToolUse", tool_name=tool, tool_input={"file_path": path}) for tool in ("Read", "Edit", "Edit")
+    )
+
+    assert ("in UTC" in read, "twelve minutes" in read) == (True, False)
+    assert ("in UTC" in edit, "twelve minutes" in edit, again) == (False, True, "")
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "continue",
+        "Thanks!",
+        "Fix it.",
+        "",
+        "run the tests",
+        "跑一下测试",
+        "再试一次",
+        "Write a poem about an order of monks.",
+    ],
+)
+def test_a_prompt_without_a_subject_in_common_brings_nothing(home, hear, prompt):
+    home.write_facts(fact("Thanks to the fix, an order can continue after a timeout."))
+    talk(home, "routine", "run the tests", "All 412 tests pass.", "跑一下测试", "全部通过。", "再试一次", "还是通过。")
+
+    assert hear(prompt) == ""
+
+
+@pytest.mark.parametrize(
+    ("lesson", "prompt"),
+    [
+        ("Das Zertifikat ist nicht gültig, wenn die Uhr falsch geht.", "Das Logo ist nicht zentriert."),
+        ("El certificado no es válido si el reloj está mal.", "El logo no está centrado en la página."),
+        ("Le certificat n'est pas valide si l'horloge est fausse.", "Le logo n'est pas centré."),
+        ("時計がずれていると証明書が有効になりません。", "ロゴが中央に配置されていません。"),
+        ("시계가 틀리면 인증서가 유효하지 않습니다.", "로고가 가운데에 있지 않습니다."),
+    ],
+)
+def test_a_language_in_common_brings_nothing(home, hear, lesson, prompt):
+    home.write_facts(fact(lesson))
+
+    assert hear(prompt) == ""
+    assert lesson in hear(lesson[:-3])
+
+
+def test_the_setting_leaves_only_the_brief(home):
+    home.write_facts(fact("Use tabs.", type="rules"), fact("Deploy with make ship.", entryPoint="ship.py"))
+    talk(home, "billing", *DECISION)
+    home.cli("config", "set", "remind", "off")
+    session = ClaudeCode(home)
+
+    start = session.start()
+
+    assert ("Use tabs." in start, "last session" in start) == (True, False)
+    assert session.ask("How do we deploy?") == ""
+    assert session.fire("PreToolUse", tool_name="Read", tool_input={"file_path": "ship.py"}) == ""
+
+
+def test_a_hook_matches_across_languages_through_the_resident(home, semantic, resident, connect):
+    home.write_facts(fact("Refunds always go back to the card that paid for the order."))
+    connect(stdio=True).search("warm up")
+    event = {"hook_event_name": "UserPromptSubmit", "session_id": "s", "cwd": str(home.project)}
+    given = json.dumps(event | {"prompt": "退款会退回到付款的那张卡吗？"}).encode()
+
+    printed = subprocess.run(["lmemory", "hook", "--deadline", "600"], input=given, capture_output=True, check=True)
+
+    assert b"the card that paid" in printed.stdout
+
+
+@pytest.mark.parametrize("padding", ["", SMALL_TALK])
+def test_most_questions_get_their_fact_and_unrelated_ones_seldom_anything(home, semantic, padding):
+    texts = {each["id"]: each["text"] for each in TEAM["facts"]}
+    home.write_facts(*(fact(each["text"], scope=each["scope"], cues=each["cues"]) for each in TEAM["facts"]))
+    memory = Memory.open(Caller("test"))
+
+    told = [
+        (question["evidence"], reminders.at_prompt(memory, question["text"], question["text"] + padding))
+        for question in TEAM["questions"]
+    ]
+
+    assert sum(any(json.dumps(texts[id], ensure_ascii=False) in text for id in ids) for ids, text in told) >= 65
+    assert sum(bool(text) for ids, text in told if not ids) <= 3
