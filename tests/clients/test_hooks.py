@@ -214,8 +214,8 @@ def test_a_prompt_that_no_person_sent_brings_nothing(home, client, prompt):
 @pytest.fixture
 def echoing(monkeypatch):
     """Reminders that say what they were asked about."""
-    monkeypatch.setattr(reminders, "at_file", lambda _memory, _session, path: f"file {Path(path).name}")
-    monkeypatch.setattr(reminders, "at_failure", lambda _memory, _session, command, output: f"{command}: {output}")
+    monkeypatch.setattr(reminders, "at_file", lambda _memory, _session, path, to_change: f"file {Path(path).name}")
+    monkeypatch.setattr(reminders, "at_failure", lambda _memory, _session, output: f"make: {output}")
 
 
 MAKE, NO_CC = {"command": "make"}, "error: no cc"

@@ -21,9 +21,11 @@ def test_pages_list_every_file_once(home, agent):
     assert text_of(agent, uris[-1]).startswith("Note ")
 
 
-def test_another_projects_notes_are_not_listed(home, agent):
+def test_another_projects_notes_are_neither_listed_nor_read(home, agent):
     home.write("digest/theirs.md", f"---\nproject: {home.add_project('other')}\n---\nTheirs")
     assert [each.uri for each in agent.request("list_resources").resources] == ["memory://brief", "memory://status"]
+    with pytest.raises(MCPError, match="another project"):
+        text_of(agent, "memory://notes/digest/theirs.md")
 
 
 def test_templates_complete_and_read(home, agent):

@@ -11,7 +11,7 @@ from dsh_memory_mcp.cli.console import Report, counted, reports
 from dsh_memory_mcp.clients import install
 from dsh_memory_mcp.facts import record
 from dsh_memory_mcp.memory import Memory, doctor, erasure, relocation, versions
-from dsh_memory_mcp.memory.doctor_checks import Finding
+from dsh_memory_mcp.memory.doctor import Finding
 
 
 @click.command()

@@ -10,7 +10,7 @@ from dsh_memory_mcp.base.errors import choose
 from dsh_memory_mcp.base.files import Json
 from dsh_memory_mcp.cli.console import Report, counted, progress_bars, reports, spelled, table
 from dsh_memory_mcp.dream import schedule
-from dsh_memory_mcp.memory import Memory, doctor_checks, facts, indexing, status
+from dsh_memory_mcp.memory import Memory, doctor, facts, indexing, status
 from dsh_memory_mcp.provider import nodes, team
 from dsh_memory_mcp.resident import reach
 
@@ -113,7 +113,7 @@ def config(memory: Memory, action: str, key: str | None, value: str | None) -> R
     if action == "set":
         memory = replace(memory, settings=settings.store({key: value}, memory.settings.environ))
     in_effect = memory.settings.shown(key)
-    for finding in doctor_checks.missing_root(memory) if key == "root" else ():
+    for finding in doctor.missing_root(memory) if key == "root" else ():
         memory.notify(f"{finding.problem} {finding.remedy}")
     if action == "set" and memory.settings.overriding(key):
         memory.notify(f"The value is stored, but {settings.variable(key)} overrides it.")

@@ -118,7 +118,7 @@ def _label(folder: Folder) -> str:
 
 def _file(memory: Memory, address: str) -> Path:
     if address.startswith(_NOTES) and (path := workspace.find(memory.workspace, address.removeprefix(_NOTES))):
-        return memory.workspace / path
+        return memory.workspace / notes.locate(memory, path)
     if address.startswith(_FACTS) and (file := _fact_files(memory).get(address.removeprefix(_FACTS))):
         return file[0]
     raise NotFound(f"There is no resource {address!r:.300}. resources/list shows those that exist.")
