@@ -188,3 +188,10 @@ def test_a_date_that_can_be_read_two_ways_is_named(home):
     assert (
         "'05/03/2026' is unclear" in take(home, home.write(home.path / "a.md", "---\nupdated: 05/03/2026\n---\nx"))[1]
     )
+
+
+def test_a_tracked_document_and_its_import_are_one_hit(home, agent):
+    home.write(home.project / "docs/queue.md", "# Queue\n\nWe chose RabbitMQ over Kafka for order events.\n")
+    git(home.project, "add", ".")
+
+    assert home.report("import", "docs")["notes"] == len(agent.search("rabbitmq")) == 1

@@ -1,6 +1,7 @@
 """From a query to its best items: gather candidates, add up their signals, and keep those that fit."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -24,6 +25,7 @@ _FAINTEST = 0.15  # the strength below which a candidate is not even a weak matc
 _LINKED_FROM_BEST = 3
 _LINK_SHARE = 0.4
 _MAX_LINKS = 20
+_COPIED = 40  # characters; files of one name that share so many are copies, as a document and its import are
 _NEAR_DUPLICATE = 0.55  # the share of words in common
 _SAYS_MUCH = 12  # tokens
 _LESS_FOR_THE_NEXT = 0.6
@@ -118,6 +120,8 @@ def _in_order(ranked: Iterable[_Ranked]) -> list[_Ranked]:
         ranked, key=lambda each: (-round(each.strength, 9), -each.row["at"], each.path, each.row["position"])
     ):
         marks = {_identity(each.row, each.is_echo), (each.path, each.row["start"], each.row["end"])}
+        if not each.row["turn"] and not each.row["fact_id"] and len(each.row["text"]) >= _COPIED:
+            marks.add((re.split("[/:]", each.path)[-1], each.row["text"]))
         if seen.isdisjoint(marks):
             kept.append(each)
             seen |= marks
