@@ -58,6 +58,14 @@ def test_an_update_leaves_the_old_text_in_the_file_or_in_history(home, memory, k
         assert home.report("doctor", "--fix")["findings"] == []
 
 
+def test_an_update_that_moves_a_fact_never_leaves_both_versions(home, memory, killed_during):
+    old = fact("old")
+    home.write_facts(old)
+
+    for _ in killed_during(lambda: facts.update(memory, old["id"], entry="two\nlines")):
+        assert set(entries(memory)) in ({"old"}, {"two\nlines"})
+
+
 def test_forgetting_again_finishes_a_forget_that_was_cut_off(home, memory, killed_during):
     row = fact("quokka first")
     home.write_facts(row, fact("other"))

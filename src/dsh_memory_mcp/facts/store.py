@@ -116,12 +116,14 @@ class FactStore:
         return path
 
     def _swap(self, path: Path, old: Line, new: Line, fact: Fact) -> Path:
-        if not derived.plugin_can_render(fact) and partition.VERBATIM not in path.name:
-            moved_to = self._add([new], fact)  # first, so that a crash leaves two copies rather than none
-            self.drop(path, old.fact)
-            return moved_to
+        """In place first, so that a crash in a move leaves two equal copies rather than two versions, or none."""
         self._rewrite(path, lambda lines: _replaced(path, lines, old.fact, [new]))
-        return path
+        if derived.plugin_can_render(fact) or partition.VERBATIM in path.name:
+            return path
+        written = self._line(path, fact.id)
+        moved_to = self._add([new], fact)
+        self.drop(path, written and written.fact)
+        return moved_to
 
     def _line(self, path: Path, fact_id: str) -> Line | None:
         lines = file.read(self.folder, path, self.zone)
