@@ -84,7 +84,7 @@ def test_fix_mends_permissions_tables_leftovers_and_the_index(home, agent):
         path.chmod(mode)
     (index,) = home.dsh.glob("cache/index-*.sqlite")
     with closing(sqlite3.connect(index)) as db, db:  # damage that no query would notice
-        db.execute("INSERT INTO words (words) VALUES ('delete-all')")
+        db.execute("DELETE FROM postings")
 
     assert [kind for kind, *_ in found(home)] == ["index", "leftover", *["permissions"] * 3, "table"]
     assert leftover.exists()
@@ -116,7 +116,7 @@ def test_errors_count_until_a_server_starts_again(home, connect):
 
 
 def test_a_check_that_cannot_run_is_a_finding(home):
-    home.write(home.dsh / "cache", "a file in the way")
+    home.write(home.dsh / "memory-mcp" / "write.lock" / "x", "a folder in the way")
 
     result = home.cli("doctor")
 

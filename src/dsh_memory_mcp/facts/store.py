@@ -122,7 +122,7 @@ class FactStore:
             return path
         written = self._line(path, fact.id)
         moved_to = self._add([new], fact)
-        self.drop(path, written and written.fact)
+        self.drop(path, written.fact if written else None)
         return moved_to
 
     def _line(self, path: Path, fact_id: str) -> Line | None:

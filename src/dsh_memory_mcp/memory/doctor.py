@@ -235,7 +235,6 @@ def permissions(memory: Memory) -> Iterator[Finding]:
     if os.name != "posix":  # Windows has access lists instead, and a user's profile is private by default
         return
     private = [home.private(), *home.private().glob("*"), home.cache(), *home.cache().glob("index-*")]
-    private += [memory.workspace / path for path in workspace.paths(memory.workspace) if workspace.is_dialog(path)]
     stores = [memory.workspace, *(folder.path for folder in _fact_folders(memory))]
     for paths, bits, access in ((private, _OTHERS_ACCESS, "open"), (dict.fromkeys(stores), _WORLD_WRITE, "write to")):
         for path in paths:
