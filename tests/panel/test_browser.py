@@ -4,56 +4,32 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import threading
-from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from dsh_memory_mcp.base import clock, settings
 from tests.fake_provider import provider_fixture  # noqa: F401
+from tests.panel.steps import enter, follow, press
 from tests.support import fact
 
 pytestmark = pytest.mark.browser
-expect.set_options(timeout=30_000)
 
-SECTIONS = ("Memory", "Notes", "Status", "Collections", "Nodes", "Global", "Settings")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    on_path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=on_path) as browser:
-        yield browser
-
-
-@pytest.fixture
-def link():
-    """Start the panel when a test asks for its link, so that it gets the test's environment."""
-    with ExitStack() as stack:
-
-        def start():
-            command = ["lmemory", "ui", "--no-open"]
-            process = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
-            stack.callback(process.terminate)
-            return process.stdout.readline().strip()
-
-        yield start
-
-
-@pytest.fixture
-def page(browser):
-    """No test may end with a script error or a breach of the content security policy."""
-    complaints = []
-    with browser.new_context(locale="en-US") as context:
-        page = context.new_page()
-        page.on("pageerror", lambda error: complaints.append(error))
-        page.on("console", lambda message: "Content Security Policy" in message.text and complaints.append(message))
-        yield page
-    assert complaints == []
+SECTIONS = (
+    "Overview",
+    "Add a fact",
+    "Facts",
+    "Notes",
+    "Dialog",
+    "Status",
+    "Collections",
+    "Nodes",
+    "Global",
+    "Settings",
+)
 
 
 @pytest.fixture
@@ -75,22 +51,6 @@ def neighbour():
         server.shutdown()
 
 
-def follow(page, name):
-    with page.expect_navigation():
-        page.get_by_role("link", name=name, exact=isinstance(name, str)).first.click()
-
-
-def press(page, name):
-    with page.expect_navigation() as navigation:
-        page.get_by_role("button", name=name, exact=True).first.click()
-    return navigation.value
-
-
-def enter(page, link, section):
-    page.goto(link())
-    follow(page, section)
-
-
 def test_the_token_is_needed_and_leaves_the_address_bar(page, link):
     address = link()
     entrance, token = address.split("?token=")
@@ -99,7 +59,7 @@ def test_the_token_is_needed_and_leaves_the_address_bar(page, link):
         expect(page.get_by_text("The token is missing")).to_be_visible()
 
     page.goto(address)
-    expect(page.get_by_role("heading", name="Memory")).to_be_visible()
+    expect(page.get_by_role("heading", name="Overview")).to_be_visible()
     assert token not in page.url + page.content() and page.evaluate("document.cookie") == ""
 
     page.context.clear_cookies()
@@ -128,11 +88,11 @@ def test_a_page_on_another_port_gets_no_cookie_and_changes_nothing(home, page, l
 
 def test_a_fact_is_found_edited_deleted_and_restored(home, page, link, agent):
     home.write_facts(fact("Redis 的连接经常超时", type="rules"), fact("Redis evicts carts."), fact("Tea is green."))
-    enter(page, link, "Memory")
-    page.get_by_role("searchbox").fill("redis")
-    page.get_by_text("Filters").click()
+    enter(page, link, "Facts")
+    page.get_by_text("Filters", exact=True).click()
+    page.get_by_label("Words").fill("redis")
     page.get_by_label("Type").select_option("rules")
-    press(page, "Search")
+    press(page, "Apply")
     follow(page, "Table")
     expect(page.locator("tbody tr")).to_have_text([re.compile("Redis 的连接经常超时")])
 
@@ -144,7 +104,7 @@ def test_a_fact_is_found_edited_deleted_and_restored(home, page, link, agent):
 
     press(page, "Delete")
     assert agent.recall("超时") == []
-    press(page, "Restore the version before")
+    press(page, "Bring it back")
     assert agent.recall("超时") == ["Redis 的连接\n<b>不再</b>超时"]
 
 
@@ -156,15 +116,6 @@ def test_saving_one_field_leaves_the_others_exactly_as_they_were(home, page, lin
     press(page, "Save")
     lines = [line for file in home.facts.glob("*.remember.jsonl") for line in file.read_bytes().splitlines()]
     assert list(map(json.loads, lines)) == [row | {"cues": "layout"}]
-
-
-def test_a_review_fix_is_applied(home, page, link, agent):
-    home.write_facts(fact("Run the migrations before the server."), fact("Run the migrations before the server!"))
-    enter(page, link, "Review")
-    press(page, "Run review")
-    press(page, "Apply fix")
-    expect(page.get_by_text("No open findings")).to_be_visible()
-    assert len(agent.recall("migrations")) == 1
 
 
 def test_a_note_shows_its_kind_and_leads_on_by_links_and_backlinks(home, page, link):
@@ -242,29 +193,6 @@ def test_nodes_switches_the_team_and_shows_a_new_process_unasked(home, provider,
     home.write_rows(home.facts / "runtime" / "7-1.json", [row | {"nodes": nodes}])
     page.clock.fast_forward(5000)
     expect(page.get_by_role("region", name="Process 7", exact=True)).to_contain_text("no balance")
-
-
-@pytest.mark.parametrize("source", ["document", "other layers"])
-def test_global_candidates_are_written_only_once_confirmed(home, provider, page, link, source):
-    entry = "Back up a database before changing its schema."
-    offer = {"type": "rules", "domain": "RedLines", "scope": "databases", "entry": entry, "verdict": "pass"}
-    provider.answer({"candidates": [offer]})
-    home.write_facts(fact("We lost the orders table once."))
-    enter(page, link, "Global")
-    if source == "document":
-        page.get_by_label("Extract from a document").set_input_files(home.write(home.path / "a.txt", "先备份。\r\n"))
-        press(page, "Extract")
-    else:
-        follow(page, "Estimate the cost")
-        assert provider.requests == []
-        press(page, "Ask the model")
-    expect(page.get_by_text(entry)).to_be_visible()
-    assert not (home.facts / "global").exists()
-
-    calls = len(provider.requests)
-    press(page, "Write these facts")
-    expect(page.get_by_role("link", name=entry)).to_be_visible()
-    assert len(provider.requests) == calls
 
 
 def test_a_global_fact_is_written_exported_and_imported(home, page, link):
@@ -345,7 +273,7 @@ def test_every_page_fits_a_phone_and_loads_nothing_from_elsewhere(home, page, li
     page.set_viewport_size({"width": 360, "height": 740})
     address = link()
     page.goto(address)
-    for name in (*SECTIONS, "Memory", "Table", "W" * 237 + "...", "History", "Review", "Notes", "Kestrel Freight"):
+    for name in (*SECTIONS, "Facts", "Table", "W" * 237 + "...", "History", "Review", "Notes", "Kestrel Freight"):
         follow(page, name)
         assert page.evaluate("document.documentElement.scrollWidth") == 360, name
     assert all(url.startswith(address.partition("?")[0]) for url in requested)

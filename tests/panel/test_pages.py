@@ -3,26 +3,20 @@
 import html
 import os
 import re
-from importlib import resources
 
 import pytest
 from starlette.testclient import TestClient
 
 from dsh_memory_mcp.base import clock, settings, web
-from dsh_memory_mcp.facts import record
-from dsh_memory_mcp.notes.note import KINDS
-from dsh_memory_mcp.panel import templating
 from dsh_memory_mcp.panel.app import application
 from dsh_memory_mcp.panel.gate import Keys
-from dsh_memory_mcp.panel.pages.settings import GROUPS
 from dsh_memory_mcp.panel.visit import ACTIONS, PAGES
-from dsh_memory_mcp.provider.findings import PROBLEMS
 from tests.fake_provider import provider_fixture  # noqa: F401
-from tests.support import fact, turn
+from tests.support import fact, git, turn
 
 ORIGIN = "http://127.0.0.1:7000"
 MARKUP = "<img src=x onerror=alert(1)>\"'{0}</textarea>"
-SECTIONS = [path for path in PAGES if path not in ("/fact", "/note")]
+SECTIONS = [path for path in PAGES if path not in ("/fact", "/read", "/attachment")]
 
 
 class Panel:
@@ -121,13 +115,14 @@ def test_stored_and_typed_text_never_becomes_markup(home, panel, connect):
     home.write_rows("session/dialog/s.jsonl", [turn(MARKUP, name=MARKUP)])
     home.report("config", "set", "rerankPrompt", MARKUP)
     pages = [
-        *(panel.get(path) for path in ("/", "/?view=table", "/history", "/notes", "/day", "/settings")),
-        panel.get("/", q=MARKUP),
-        panel.get("/", 400, type=MARKUP),
-        panel.get("/", 404, project=MARKUP),
+        *(panel.get(path) for path in ("/", "/facts?view=table", "/dialog", "/history", "/notes", "/day", "/settings")),
+        panel.get("/facts", q=MARKUP),
+        panel.get("/search", q=MARKUP),
+        panel.get("/facts", 400, type=MARKUP),
+        panel.get("/facts", 404, project=MARKUP),
         panel.get("/fact", id=row["id"]),
-        panel.get("/note", path="digest/x.md"),
-        panel.get("/note", path="session/dialog/s.jsonl"),
+        panel.get("/read", path="digest/x.md"),
+        panel.get("/read", path="session/dialog/s.jsonl"),
     ]
     for page in pages:
         assert "&lt;img src=x" in page
@@ -136,27 +131,36 @@ def test_stored_and_typed_text_never_becomes_markup(home, panel, connect):
 
 def test_ten_thousand_facts_come_fifty_to_a_page(home, panel):
     home.write_facts(*(fact(f"Fact number {n}.", createdAt=10**12 + n) for n in range(10_000)))
-    assert entries(panel.get("/")) == [f"Fact number {n}." for n in range(9999, 9949, -1)]
-    last = panel.get("/", page=200, view="table")
+    assert entries(panel.get("/facts")) == [f"Fact number {n}." for n in range(9999, 9949, -1)]
+    last = panel.get("/facts", page=200, view="table")
     assert entries(last)[-1] == "Fact number 0." and "Page 200 of 200" in last and 'rel="next"' not in last
-    assert len(entries(panel.get("/", q="numb", page=3))) == 50
+    assert len(entries(panel.get("/facts", q="numb", page=3))) == 50
 
 
 def test_search_finds_half_a_word_and_obeys_the_filters(home, panel):
     home.write_facts(fact("Use PgBouncer.", type="rules"), fact("PgBouncer drops locks."), fact("Redis 连接经常超时"))
-    assert entries(panel.get("/", q="bounc", type="rules")) == ["Use PgBouncer."]
-    assert entries(panel.get("/", q="连接超时怎么办")) == ["Redis 连接经常超时"]
+    assert entries(panel.get("/facts", q="bounc", type="rules")) == ["Use PgBouncer."]
+    assert entries(panel.get("/facts", q="连接超时怎么办")) == ["Redis 连接经常超时"]
+
+
+def test_a_search_that_finds_nothing_shows_the_closest_that_an_agent_gets(home, semantic, panel, agent):
+    agent.remember("Invoices are rounded half to even.")
+    questions = ("who approves holidays", "which bank do we use", "what tax rate applies", "how are refunds booked")
+    replies = {question: agent.call("memory_search", query=question) for question in questions}
+    question = next(question for question, reply in replies.items() if reply.get("closest"))
+    found, _, closest = panel.get("/search", q=question).partition("These come closest")
+    assert (entries(found), entries(closest)) == ([], ["Invoices are rounded half to even."])
 
 
 def test_another_project_shows_only_on_request_and_only_if_registered(home, panel, connect):
     other, unregistered = home.add_project("other"), home.add_project("unregistered")
     agent = connect(project=other)
     agent.remember("Walrus builds are cached.", layer="project")
-    assert entries(panel.get("/")) == []
-    assert entries(panel.get("/", project=other)) == ["Walrus builds are cached."]
-    panel.get("/", 404, project=unregistered)
+    assert entries(panel.get("/facts")) == []
+    assert entries(panel.get("/facts", project=other)) == ["Walrus builds are cached."]
+    panel.get("/facts", 404, project=unregistered)
 
-    address = html.unescape(re.search(r'(/fact\?[^"]*)', panel.get("/", project="all"))[1])
+    address = html.unescape(re.search(r'(/fact\?[^"]*)', panel.get("/facts", project="all"))[1])
     page = panel.get(address)
     panel.post(address, "save", edit(page, entry="Walrus builds are slow.") | {"seen": first(page, "seen")})
     assert agent.recall("walrus") == ["Walrus builds are slow."]
@@ -165,7 +169,7 @@ def test_another_project_shows_only_on_request_and_only_if_registered(home, pane
 def test_a_fact_in_a_folder_of_no_project_can_be_read_but_not_changed(home, panel):
     folder = home.write_rows(home.path / "srv/team/2026-08-14.lessons.remember.jsonl", [fact("Shared.")]).parent
     home.report("collections", "add", folder)
-    page = panel.get(html.unescape(re.search(r'(/fact\?[^"]*)', panel.get("/", project="all"))[1]))
+    page = panel.get(html.unescape(re.search(r'(/fact\?[^"]*)', panel.get("/facts", project="all"))[1]))
     assert "Shared." in page and "cannot be changed here" in page
 
 
@@ -175,7 +179,7 @@ def test_a_stale_page_neither_edits_nor_deletes_and_keeps_what_was_typed(panel, 
     stale = panel.get(address)
     agent.call("memory-update", id=fact_id, entry="The port is 81.", cues="which port")
 
-    panel.post(address, "delete", {"seen": first(stale, "seen")}, status=409)
+    panel.post(address, "delete", {"id": fact_id, "seen": first(stale, "seen")}, status=409)
     again = panel.post(address, "save", edit(stale, entry="The port is 82.") | {"seen": first(stale, "seen")}, 409)
     assert "The port is 81." in again and "The port is 82.</textarea>" in again
     assert agent.recall("port") == ["The port is 81."]
@@ -199,7 +203,7 @@ def test_history_restores_a_note(panel, agent):
     agent.call("memory_write", path="digest/a.md", content="Second.", version=version)
     page = panel.get("/history", subject="digest/a.md")
     panel.post("/history", "restore", {name: first(page, name) for name in ("version", "seen")})
-    assert "<p>First.</p>" in panel.get("/note", path="digest/a.md")
+    assert "<p>First.</p>" in panel.get("/read", path="digest/a.md")
 
 
 def test_a_global_fact_passes_the_gate_when_edited(home, panel):
@@ -209,32 +213,61 @@ def test_a_global_fact_passes_the_gate_when_edited(home, panel):
     assert "20 to 300 characters" in refusal
 
 
-def test_confirming_writes_the_candidates_of_that_page_and_not_of_a_later_one(home, panel, provider):
-    texts = ["Back up before a migration.", "Never force-push a shared branch."]
-    offer = {"type": "rules", "domain": "RedLines", "scope": "any", "verdict": "pass"}
-    provider.answer(*({"candidates": [offer | {"entry": text}]} for text in texts))
-    home.write_facts(fact("We lost the orders table once."))
-    earlier, _ = (panel.post("/global", "promote", {}) for _ in texts)
-    assert entries(panel.post("/global", "confirm", {"staged": first(earlier, "staged")})) == texts[:1]
+def test_an_undo_is_refused_once_the_fact_has_changed_again(panel, agent):
+    fact_id = agent.remember("The port is 80.")["id"]
+    page = panel.get(address := f"/fact?id={fact_id}")
+    saved = panel.post(address, "save", edit(page, entry="The port is 81.") | {"seen": first(page, "seen")})
+    agent.call("memory-update", id=fact_id, entry="The port is 82.")
+    panel.post(address, "", {"undo": first(saved, "undo")}, status=409)
+    assert agent.recall("port") == ["The port is 82."]
+
+
+def test_a_stale_page_erases_no_other_turn(home, panel):
+    dialog = home.write_rows("session/dialog/s.jsonl", [turn("First."), turn("Second.")])
+    stale = panel.get(address := "/read?path=session/dialog/s.jsonl")
+    home.write_rows(dialog, [turn("Second.")])
+    panel.post(address, "erase", {"line": "1", "seen": first(stale, "seen")}, status=409)
+    assert "Second." in dialog.read_text()
+
+
+def test_a_long_conversation_comes_in_parts_and_opens_at_the_one_with_the_line(home, panel):
+    home.write_rows(path := "session/dialog/s.jsonl", [turn(f"Turn {n}.") for n in range(1, 251)])
+    page = panel.get("/read", path=path, line=200)
+    assert re.findall(r"<p>Turn (\d+)", page) == [str(n) for n in range(101, 201)]
+    assert re.findall(r'rel="\w+" href="[^"]*start=(\d+)', page) == ["1", "201"] * 2
+
+
+def test_worktrees_and_clones_are_one_project_in_the_menu(home, panel, connect):
+    git(home.project, "remote", "add", "origin", "https://example.invalid/team/shop.git")
+    git(home.project, "commit", "--allow-empty", "-m", "Begin")
+    git(home.project, "worktree", "add", worktree := home.path / "feature")
+    clone, namesake = home.add_project("copy"), home.add_project("elsewhere/shop")
+    git(clone, "remote", "add", "origin", "git@example.invalid:team/shop.git")
+    for project in (worktree, clone, namesake):
+        connect(project=project).remember(f"Walrus builds in {project.name} are cached.", layer="project")
+    assert sorted(re.findall(r"<small>([^<]*)</small></a>", panel.get("/"))) == [str(namesake), str(home.project)]
+    assert "Walrus builds in feature are cached." in entries(panel.get("/facts"))
+    assert len(entries(panel.get("/facts", project="all"))) == 3
 
 
 def test_a_note_links_to_what_exists_and_reaches_nothing_outside(home, panel):
     home.write("digest/b.md", "B.")
     home.write("digest/wiki/a.md", "[[b#top|named]], [plain](../b.md), [[nothing]] and `[[code]]`.")
     home.write(home.dsh / "outside.md", "Secret.")
-    page, address = panel.get("/note", path="a"), f"{panel.keys.base}/note?path=digest%2Fb.md"
+    page, address = panel.get("/read", path="a"), f"{panel.keys.base}/read?path=digest%2Fb.md"
     assert (
-        f'<a href="{address}">named</a>, <a href="{address}">plain</a>, <a class="dangling">nothing</a> '
+        f'<a href="{address}#at-top">named</a>, <a href="{address}">plain</a>, <a class="dangling">nothing</a> '
         "and <code>[[code]]</code>."
     ) in page
-    panel.get("/note", 400, path="../outside.md")
+    panel.get("/read", 400, path="../outside.md")
+    panel.get("/attachment", 400, path="../outside.md")
 
 
 def test_a_long_note_comes_in_parts(home, panel):
     home.write("digest/long.md", "".join(f"Line {n} {'x' * 100}\n" for n in range(1500)))
-    opening = panel.get("/note", path="digest/long.md")
+    opening = panel.get("/read", path="digest/long.md")
     assert "Line 0 " in opening and "Line 1499 " not in opening
-    assert "Line 1499 " in panel.get("/note", path="digest/long.md", start=re.search(r"start=(\d+)", opening)[1])
+    assert "Line 1499 " in panel.get("/read", path="digest/long.md", start=re.search(r"start=(\d+)", opening)[1])
 
 
 def test_the_key_is_never_shown_and_a_blank_field_keeps_it(home, panel):
@@ -258,19 +291,7 @@ def test_a_stale_settings_page_undoes_no_other_change(home, panel):
 
 def test_the_language_follows_the_switch_then_the_setting_then_the_browser(home, panel):
     panel.client.headers["Accept-Language"] = "zh-CN,zh;q=0.9"
-    assert "<h1>记忆</h1>" in panel.get("/")
+    assert "<h1>条目</h1>" in panel.get("/facts")
     home.report("config", "set", "language", "en")
-    assert "<h1>Memory</h1>" in panel.get("/")
-    assert "<h1>记忆</h1>" in panel.post("/", "", {"prefer-language": "zh"})
-
-
-def test_every_text_has_its_chinese_with_the_same_blanks():
-    root = resources.files("dsh_memory_mcp.panel")
-    sources = [file for folder in ("templates", "pages") for file in (root / folder).iterdir() if file.is_file()]
-    called = re.compile(r"""\b(?:_|say)\(\s*(["'])(.+?)\1""")
-    texts = {match[2] for file in sources for match in called.finditer(file.read_text(encoding="utf-8"))}
-    texts |= {text for name, fields in GROUPS.items() for text in (name, *fields.values())}
-    texts |= {*record.TYPES, *record.LAYERS, *KINDS, *PROBLEMS, *templating.MONTHS}
-    assert texts - templating.chinese().keys() == set()
-    for english, chinese in templating.chinese().items():
-        assert sorted(re.findall(r"{\w+}", english)) == sorted(re.findall(r"{\w+}", chinese))
+    assert "<h1>Facts</h1>" in panel.get("/facts")
+    assert "<h1>概览</h1>" in panel.post("/", "", {"prefer-language": "zh"})

@@ -1,13 +1,17 @@
 """When memory was written: by day, and over the last hours."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from dsh_memory_mcp.base import clock
+from dsh_memory_mcp.base import clock, history
+from dsh_memory_mcp.base.errors import Failure
 from dsh_memory_mcp.memory import facts, notes
 from dsh_memory_mcp.memory.access import Memory
+from dsh_memory_mcp.notes import header
 from dsh_memory_mcp.notes.note import KINDS
-from dsh_memory_mcp.search.view import Filter
+from dsh_memory_mcp.search.view import File, Filter
 
 _HOUR = 3_600_000
 
@@ -35,10 +39,15 @@ def days(memory: Memory, count: int, wanted: Filter) -> dict[str, Day]:
     found: defaultdict[str, Day] = defaultdict(Day)
     for stored in facts.find(memory, replace(wanted, since=since))[0]:
         found[clock.day(stored.fact.created_at, memory.zone)].facts += 1
-    for file in notes.listing(memory, wanted):
-        if file.source == "note" and file.kind and file.at and file.at >= since:
-            found[clock.day(file.at, memory.zone)].kinds[file.kind] += 1
+    for file, written in _notes_since(memory, since, wanted):
+        for day in written:
+            found[day].kinds[file.kind or KINDS[0]] += 1
     return dict(found)
+
+
+def notes_of_day(memory: Memory, start: int, wanted: Filter) -> list[File]:
+    day = clock.day(start, memory.zone)
+    return [file for file, written in _notes_since(memory, start, wanted) if day in written]
 
 
 def recent(memory: Memory, wanted: Filter) -> Recent:
@@ -51,3 +60,25 @@ def recent(memory: Memory, wanted: Filter) -> Recent:
         found.hours[fact.created_at - (fact.created_at - first) % _HOUR][fact.type] += 1
         found.topics[fact.type, fact.domain] += 1
     return found
+
+
+def _notes_since(memory: Memory, since: int, wanted: Filter) -> Iterator[tuple[File, set[str]]]:
+    """Each note that has changed since then, with the days of its writing that it and its history tell."""
+    for file in notes.listing(memory, wanted):
+        path = memory.workspace / file.path
+        with suppress(OSError, Failure):  # the index reports a note that cannot be read
+            if file.source == "note" and (modified := int(path.stat().st_mtime * 1000)) >= since:
+                times = _stated_times(memory, file.path, path.read_bytes(), modified)
+                for version in history.versions(file.path):
+                    times |= {version.at, *_stated_times(memory, file.path, (version.text or "").encode(), version.at)}
+                yield file, {clock.day(at, memory.zone) for at in times if at >= since}
+
+
+def _stated_times(memory: Memory, path: str, data: bytes, modified: int) -> set[int]:
+    """A date in a name is what the note is about, except on a day's page. Copying a file changes its own time."""
+    head, _, _ = header.split(data.decode("utf-8-sig", "replace"))
+    values = head.properties().values if head else {}
+    created, updated = (clock.parse(values.get(key), memory.zone) for key in ("created", "updated"))
+    page_of = clock.date_in(path, memory.zone) if path.startswith("daily/") else None
+    latest = [at for at in (updated, page_of) if at and at <= clock.now()] or [modified]
+    return {*latest, min(created or modified, *latest)}

@@ -1,96 +1,375 @@
-"""Memory as its owner leafs through it: private and superseded notes too, and matches for half a word."""
+"""Memory as its owner leafs through it: every project, private and superseded notes too, and half a word."""
 
-from dataclasses import dataclass
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
 
-from dsh_memory_mcp.base import clock, files
-from dsh_memory_mcp.base.errors import Invalid
-from dsh_memory_mcp.dialog import turns
+from dsh_memory_mcp.base import files, projects
+from dsh_memory_mcp.base.errors import Failure, NotFound
+from dsh_memory_mcp.base.projects import Project
+from dsh_memory_mcp.dialog import dialog_files, work
+from dsh_memory_mcp.dialog.turns import Turn
+from dsh_memory_mcp.facts import folders, record
 from dsh_memory_mcp.facts.record import Fact
-from dsh_memory_mcp.memory import facts, notes, reading, search
+from dsh_memory_mcp.memory import (
+    answers,
+    collections,
+    currency,
+    facts,
+    likeness,
+    notes,
+    reading,
+    search,
+    staleness,
+    told,
+)
 from dsh_memory_mcp.memory.access import Memory
+from dsh_memory_mcp.memory.told import Told
 from dsh_memory_mcp.notes import header, links, workspace
+from dsh_memory_mcp.search.query import Hit, Results
 from dsh_memory_mcp.search.view import EVERYTHING, File, Filter, StoredFact
+from dsh_memory_mcp.sources import commits, documents
 
+SOURCES = ("fact", "note", "dialog", "commit", "document")
+_LINES_IN_A_PART = 100  # of a conversation
 _RANKED = 100
+_NEWEST_COMPARED = 200  # at each look; a review goes further back
 _PART_CHARACTERS = 100_000
-_LINKS_FOLLOWED = 1000
+_LINES_TO_A_TITLE = 50
+_TITLE_LENGTH = 120
 
 
 @dataclass(frozen=True)
+class Doubt:
+    """A fact that may no longer hold."""
+
+    stored: StoredFact
+    reason: str
+    project: Project | None  # in which it can be settled
+    newer: StoredFact | None = None  # the fact that contradicts it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Match:
+    """Something that a search found."""
+
+    source: str
+    path: str
+    line: int = 1
+    title: str = ""
+    text: str
+    at: int | None
+    stored: StoredFact | None = None
+    speaker: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Opened:
-    """One part of a note or dialog file. Most are a single part."""
+    """One part of a note, a document or a commit. Most are a single part."""
 
     file: File
-    lines: reading.Lines
-    body: str  # of a note, without its header
-    turns: list[turns.Turn]  # of a dialog
-    links: dict[str, str | None]  # the path that each target means; None where it dangles
-    backlinks: list[str]
+    body: str  # without its header
+    properties: dict[str, str]
+    lines: reading.Lines | None = None  # None for what is read whole, from the repository
+    links: tuple[str, ...] = ()
+    backlinks: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Spoken:
+    line: int
+    turn: Turn
+    seen: str  # its fingerprint
+
+
+@dataclass(frozen=True)
+class Hint:
+    """Something that a conversation was told unasked."""
+
+    told: Told
+    stored: StoredFact | None = None  # a fact, as it is now
+    path: str = ""  # else a file, unless it is gone
+    line: int = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conversation:
+    """One part of a dialog file."""
+
+    file: File
+    title: str
+    steps: list[Spoken | list[Hint]]
+    earlier: int | None  # the first lines of the parts beside it
+    later: int | None
 
 
 def owners(all_projects: bool) -> Filter:
     return Filter(all_projects=all_projects, private=True, superseded=True)
 
 
+# Projects
+
+
+def clones() -> list[Project]:
+    """Those that were opened on this machine or hold registered facts. Several may be one project."""
+    found = {project.root: project for project in projects.on_this_machine()}
+    for project in filter(None, (projects.at(path) for path in collections.project_folders() if path not in found)):
+        found.setdefault(project.root, project)
+    return list(found.values())
+
+
+def distinct(candidates: list[Project]) -> list[Project]:
+    """The first clone of each project, by name."""
+    found: list[Project] = []
+    for project in candidates:
+        if not any(project.marks & other.marks for other in found):
+            found.append(project)
+    return sorted(found, key=lambda project: (project.name.casefold(), project.root))
+
+
+def holder(file: str | Path, candidates: list[Project]) -> Project | None:
+    """The clone in one of whose checkouts a fact file lies."""
+    folder = folders.holding(Path(file)).project
+    holding = [each for each in candidates if folder and str(folder.resolve()) in each.places]
+    return max(holding, key=lambda project: project.root == folder, default=None)
+
+
+# Doubts
+
+
+def doubts(memory: Memory, others: list[Project]) -> list[Doubt]:
+    """Those of the open project and of some others, contradictions first."""
+    found: dict[Fact, Doubt] = {}
+    compared = set[Fact]()
+    for here in map(memory.within, dict.fromkeys([memory.project, *others])):
+        outer = {folder.path for folder in here.fact_folders() if folder.rules_only}
+        own = {each.fact: each for each in facts.find(here)[0] if each.file.parent not in outer}
+        newest = sorted(own.keys() - compared, key=lambda fact: fact.at)[-_NEWEST_COMPARED:]
+        compared.update(own)
+        rivals = likeness.rivals(here, newest)
+        suspects = {*staleness.check(here, own), *rivals, *(fact.id for each in rivals.values() for fact in each)}
+        stored = [each for fact, each in own.items() if fact.id in suspects]
+        for each, served in zip(stored, currency.served(here, stored), strict=True):
+            if served.stale:
+                newer = own.get(served.newer) if served.newer else None
+                found.setdefault(each.fact, Doubt(each, served.stale, here.project, newer))
+    return sorted(found.values(), key=lambda doubt: doubt.newer is None)
+
+
+def staleness_of(memory: Memory, stored: list[StoredFact], others: list[Project]) -> dict[StoredFact, str]:
+    """Why some of these facts may no longer hold. One that lies in another project is judged there."""
+    by_project = defaultdict(list)
+    for each in stored:
+        by_project[holder(each.file, others) or memory.project].append(each)
+    return {
+        each: served.stale
+        for project, own in by_project.items()
+        for each, served in zip(own, currency.served(memory.within(project), own), strict=True)
+        if served.stale
+    }
+
+
+# Finding
+
+
 def find_facts(memory: Memory, text: str, wanted: Filter, limit: int, offset: int) -> tuple[list[StoredFact], int]:
     """A page, and how many match in all: first what recall finds, then every other fact that holds the words."""
     if not text.strip():
         return facts.find(memory, wanted, limit, offset)
-    words = text.casefold().split()
-    holding = [each for each in facts.find(memory, wanted)[0] if _holds(each.fact, words)]
-    found = {(each.file, each.line): each for each in (*search.recall(memory, text, wanted, _RANKED), *holding)}
+    recalled = search.recall(memory, text, wanted, _RANKED)
+    found = {(each.file, each.line): each for each in (*recalled, *_holding(memory, text, wanted))}
     return list(found.values())[offset : offset + limit], len(found)
 
 
-def find_files(memory: Memory, text: str, wanted: Filter) -> list[tuple[File, str]]:
-    """Notes and dialog files with a line about each. Newest first, or with `text` best first."""
-    listed = sorted(notes.listing(memory, wanted), key=lambda file: (file.at or 0, file.path), reverse=True)
-    if not text.strip():
-        return [(file, file.description) for file in listed]
-    by_path, found = {file.path: file for file in listed}, dict[str, str]()
-    for hit in search.search(memory, text, wanted, _RANKED):
-        found.setdefault(hit.path, hit.text)
-    for file in listed:
-        if text.strip().casefold() in f"{file.path} {file.name}".casefold():
-            found.setdefault(file.path, file.description)
-    return [(by_path[path], excerpt) for path, excerpt in found.items() if path in by_path]
+def find_everywhere(memory: Memory, text: str, wanted: Filter) -> Results[Match]:
+    """What a search finds, then the other facts that hold the words, and the notes whose names do."""
+    ranked = search.search_or_closest(memory, text, wanted, _RANKED)
+    found = [_of_hit(memory, hit) for hit, _ in answers.in_order(memory, ranked.found)]
+    places, paths = {(each.path, each.line) for each in found}, {each.path for each in found}
+    found += [_of_fact(each) for each in _holding(memory, text, wanted) if (str(each.file), each.line) not in places]
+    found += [
+        Match(source="note", path=file.path, title=title_of(memory, file), text=file.description, at=file.at)
+        for file in listing(memory, "note", wanted)
+        if file.path not in paths and _holds(f"{file.path} {file.name}", text)
+    ]
+    return Results(found, [] if found else [_of_hit(memory, hit) for hit in ranked.closest])
 
 
-def notes_of_day(memory: Memory, day: str, wanted: Filter) -> list[File]:
-    listed = notes.listing(memory, wanted)
-    return [file for file in listed if file.source == "note" and clock.day(file.at or 0, memory.zone) == day]
+def listing(memory: Memory, source: str, wanted: Filter, kind: str = "") -> list[File]:
+    """The notes or the dialog files, newest first."""
+    listed = (file for file in notes.listing(memory, wanted) if file.source == source and kind in ("", file.kind))
+    return sorted(listed, key=lambda file: (file.at or 0, file.path), reverse=True)
 
 
-def open_file(memory: Memory, name: str, start: int, wanted: Filter) -> Opened:
-    path = notes.locate(memory, name, all_projects=True)
+def title_of(memory: Memory, file: File) -> str:
+    """A note's name, or a conversation's first request."""
+    return _first_request(memory, file.path) if file.source == "dialog" else file.name or _stem(file.path)
+
+
+def _holding(memory: Memory, text: str, wanted: Filter) -> list[StoredFact]:
+    def words(fact: Fact) -> str:
+        return f"{fact.entry} {fact.cues} {fact.scope} {fact.domain} {fact.id}"
+
+    return [each for each in facts.find(memory, wanted)[0] if _holds(words(each.fact), text)]
+
+
+def _holds(text: str, words: str) -> bool:
+    return all(word in text.casefold() for word in words.casefold().split())
+
+
+def _of_fact(stored: StoredFact) -> Match:
+    fact = stored.fact
+    return Match(source="fact", path=str(stored.file), line=stored.line, text=fact.entry, at=fact.at, stored=stored)
+
+
+def _of_hit(memory: Memory, hit: Hit) -> Match:
+    if hit.fact:
+        return _of_fact(StoredFact(hit.fact, Path(hit.path), hit.start))
+    source = hit.kind if hit.kind in SOURCES else "note"
+    match = Match(source=source, path=hit.path, line=hit.start, title=hit.title or "", text=hit.text, at=hit.at)
+    if source == "dialog":
+        return replace(match, title=_first_request(memory, hit.path), speaker=match.title)
+    return replace(match, title=match.title or _stem(hit.path))
+
+
+def _stem(path: str) -> str:
+    return path.rpartition("/")[2].rpartition(".")[0] or path
+
+
+# Notes, documents and commits
+
+
+def open_note(memory: Memory, path: str, start: int, wanted: Filter) -> Opened:
     lines = reading.read_lines(memory, memory.workspace / path, start, budget=_PART_CHARACTERS, all_projects=True)
-    is_note = workspace.is_note(path)
-
+    head, body, _ = header.split(lines.text) if start == 1 else (None, lines.text, start)
     reader = memory.reader(wanted, workspace=True)
-    everything = reader.where(EVERYTHING)  # a link to another project's note does not dangle
-    unlisted = File(path, "note" if is_note else "dialog", "", "", None, None, None, False, lines.total)
-    targets = links.targets(lines.text)[:_LINKS_FOLLOWED] if is_note else []
-    here = {target: found for target, found in reader.resolve(targets, path).items() if found}
     return Opened(
-        file=next((file for file in everything.files() if file.path == path), unlisted),
+        file=_listed(memory, path, "note"),
+        body=body,
+        properties=head.properties().values if head else {},
         lines=lines,
-        body=header.split(lines.text)[1] if start == 1 else lines.text,
-        turns=[] if is_note else _turns(memory, path, lines),
-        links=everything.resolve(targets, path) | here,
-        backlinks=list(dict.fromkeys(link.source for link in reader.links_to(path))),
+        links=tuple(dict.fromkeys(link.path for link in reader.links_from(path) if link.path)),
+        backlinks=tuple(dict.fromkeys(link.source for link in reader.links_to(path))),
     )
 
 
-def _holds(fact: Fact, words: list[str]) -> bool:
-    text = f"{fact.entry} {fact.cues} {fact.scope} {fact.domain} {fact.id}".casefold()
-    return all(word in text for word in words)
+def is_in_repository(path: str) -> bool:
+    return path.startswith((commits.PREFIX, documents.PREFIX))
 
 
-def _turns(memory: Memory, path: str, lines: reading.Lines) -> list[turns.Turn]:
-    found = []
-    for number, line in enumerate(lines.text.split("\n"), lines.start):
-        try:
-            found.append(turns.parse(files.printable(line).encode(), memory.zone))
-        except Invalid as error:
-            memory.notify(f"{path}:{number}: line skipped: {error}")
-    return [turn for turn in found if turn]
+def open_in_repository(memory: Memory, path: str) -> Opened:
+    """A commit or a document, by the path that its hit shows."""
+    reader = memory.reader(owners(False), repository=True)
+    file = next((file for file in reader.files() if file.path == path), None)
+    if not file or (data := reader.text_of(path)) is None:
+        raise NotFound(f"This project has no commit or document {path!r:.200}. Search for it again.")
+    head, body, _ = header.split(files.decode(data))
+    return Opened(file=file, body=body, properties=head.properties().values if head else {})
+
+
+class Vault:
+    """Where the links of a note lead."""
+
+    def __init__(self, memory: Memory, wanted: Filter) -> None:
+        self._memory = memory
+        self._reader = memory.reader(wanted, workspace=True)
+        self._attachments: dict[str, list[str]] | None = None
+
+    def file(self, target: str, source: str) -> str | None:
+        """A note or a dialog file, or from a document another. A link to another project's note does not dangle."""
+        if is_in_repository(source):
+            prefix = documents.PREFIX
+            listed = (file.path for file in self._memory.reader(repository=True).files() if file.source == "document")
+            found = links.resolve(target, (path.removeprefix(prefix) for path in listed), source.removeprefix(prefix))
+            return found and prefix + found
+        readers = (self._reader, self._reader.where(EVERYTHING))
+        return next(filter(None, (reader.resolve([target], source)[target] for reader in readers)), None)
+
+    def attachment(self, target: str, source: str) -> str | None:
+        if self._attachments is None:
+            self._attachments = workspace.attachments(self._memory.workspace)
+        candidates = () if is_in_repository(source) else self._attachments.get(links.stem(target), ())
+        return links.resolve(target, candidates, source)
+
+    def body(self, path: str) -> str:
+        with suppress(Failure):  # its own page tells what is wrong with it
+            lines = reading.read_lines(self._memory, self._memory.workspace / path, budget=_PART_CHARACTERS)
+            return header.split(lines.text)[1]
+        return ""
+
+
+def attachment(memory: Memory, path: str) -> Path:
+    file = files.confine(memory.workspace, memory.workspace / workspace.clean(path))
+    if not file.is_file():
+        raise NotFound(f"The workspace has no file {path!r:.200}.")
+    return file
+
+
+def _listed(memory: Memory, path: str, source: str) -> File:
+    """What the index knows of a file, which may be nothing if the file is excluded."""
+    unlisted = File(path, source, name="", description="", kind=None, at=None, project=None, superseded=False, lines=0)
+    return next((file for file in notes.listing(memory, EVERYTHING) if file.path == path), unlisted)
+
+
+# Conversations
+
+
+def open_conversation(memory: Memory, path: str, line: int) -> Conversation:
+    """The part that holds a line."""
+    file, skipped = _listed(memory, path, "dialog"), (line - 1) // _LINES_IN_A_PART * _LINES_IN_A_PART
+    # With the line before the part and the one after it, which show where it begins and whether it is the last.
+    first = max(skipped, 1)
+    lines = dialog_files.read(memory.workspace, path, memory.zone, lambda number, _: number >= first)
+    near = dict(zip(range(first, skipped + _LINES_IN_A_PART + 2), lines, strict=False))
+    _, before = near.pop(skipped, (b"", None))
+    goes_on = near.pop(skipped + _LINES_IN_A_PART + 1, None) is not None
+    spoken = [Spoken(number, turn, fingerprint_of_line(raw)) for number, (raw, turn) in near.items() if turn]
+
+    since = (before and before.at) or 0
+    until = max((each.turn.at or 0 for each in spoken), default=0) if goes_on else sys.maxsize
+    sessions = dict.fromkeys(each.turn.session for each in spoken if each.turn.session)
+    rows = (row for session in sessions for row in told.listing(memory, session) if row.why and since <= row.at < until)
+    return Conversation(
+        file=file,
+        title=_first_request(memory, path),
+        steps=list(_interleaved(spoken, [_hint(memory, row) for row in rows])),
+        earlier=skipped - _LINES_IN_A_PART + 1 if skipped else None,
+        later=skipped + _LINES_IN_A_PART + 1 if goes_on else None,
+    )
+
+
+def fingerprint_of_line(raw: bytes) -> str:
+    return files.digest(raw.strip().hex())
+
+
+def _interleaved(spoken: list[Spoken], hints: list[Hint]) -> Iterator[Spoken | list[Hint]]:
+    waiting = sorted(hints, key=lambda hint: hint.told.at)
+    for each in spoken:
+        if before := [hint for hint in waiting if hint.told.at < (each.turn.at or 0)]:
+            yield before
+            waiting = waiting[len(before) :]
+        yield each
+    if waiting:
+        yield waiting
+
+
+def _hint(memory: Memory, row: Told) -> Hint:
+    if record.ID.fullmatch(row.what):
+        found, _ = facts.find(memory, Filter(id=row.what, all_projects=True), 1)
+        return Hint(row, stored=next(iter(found), None))
+    path, _, lines = row.what.rpartition(":")
+    first = lines.partition("-")[0]
+    return Hint(row, path=path, line=int(first)) if first.isdecimal() and len(first) < 10 else Hint(row, path=row.what)
+
+
+def _first_request(memory: Memory, path: str) -> str:
+    with suppress(Failure):
+        lines = islice(dialog_files.read(memory.workspace, path, memory.zone), _LINES_TO_A_TITLE)
+        opening = [turn for _, turn in lines if turn and turn.role != work.ROLE]
+        if first := next((turn for turn in opening if turn.role == "user"), next(iter(opening), None)):
+            return work.shortened(" ".join(first.text[:2000].split()), _TITLE_LENGTH)
+    return _stem(path)

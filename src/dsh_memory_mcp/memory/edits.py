@@ -3,18 +3,29 @@
 One made from a page may be stale, so it names what its sender saw, and is refused if that has changed.
 """
 
-from dsh_memory_mcp.base import files, history
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+
+from dsh_memory_mcp.base import clock, files, history, projects, settings
 from dsh_memory_mcp.base.errors import Conflict, NotFound
 from dsh_memory_mcp.base.history import Version
-from dsh_memory_mcp.facts.record import Fact
-from dsh_memory_mcp.memory import facts, global_layer, versions
+from dsh_memory_mcp.base.settings import Settings
+from dsh_memory_mcp.dialog import dialog_files
+from dsh_memory_mcp.facts import folders
+from dsh_memory_mcp.facts.record import NO_PATH, Fact
+from dsh_memory_mcp.memory import browsing, erasure, facts, global_layer, notes, staleness, versions
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.memory.versions import Change
 from dsh_memory_mcp.search.view import StoredFact
 
+Undo = Callable[[], None]
+
 
 def fingerprint(seen: Fact | Change) -> str:
     return files.digest(repr(seen))
+
+
+# Facts
 
 
 def current(memory: Memory, fact_id: str) -> StoredFact | None:
@@ -22,34 +33,52 @@ def current(memory: Memory, fact_id: str) -> StoredFact | None:
     return next(iter(facts.with_id(memory, fact_id)), None) if fact_id else None
 
 
+def add(memory: Memory, *, type: str, layer: str, entry: str, **fields: str) -> facts.Remembered:
+    """Text as a person types it, with stray blanks and line breaks around it."""
+    fact = facts.draft(memory, type=type, layer=layer, entry=entry.strip(), **fields)
+    return global_layer.add(memory, fact) if fact.layer == "global" else facts.remember(memory, fact)
+
+
 def update(memory: Memory, fact_id: str, seen: str | None = None, **fields: str | None) -> StoredFact:
     with files.write_lock():
-        if _unchanged(memory, fact_id, seen).layer == "global":
+        if _unchanged(memory, fact_id, seen).fact.layer == "global":
             return global_layer.update(memory, fact_id, **fields)
         return facts.update(memory, fact_id, allow_global=False, **fields)
 
 
 def delete(memory: Memory, fact_id: str, seen: str | None = None) -> Fact:
     with files.write_lock():
-        fact = _unchanged(memory, fact_id, seen)
+        fact = _unchanged(memory, fact_id, seen).fact
         facts.delete(memory, fact_id, confirm=True, allow_global=True)
     return fact
 
 
-def restore(memory: Memory, version_id: str, seen: str, all_projects: bool = False) -> Version:
-    """`seen` is the fingerprint of the latest change to the version's fact or note."""
+def reaffirm(memory: Memory, seen: Mapping[str, str]) -> None:
+    """These facts all hold today, so none is newer than another. They stop pointing at files that are gone."""
+    now = clock.now()
     with files.write_lock():
-        if not (version := history.find(version_id)):
-            raise NotFound("That version is no longer in history; nothing changed.")
-        if seen not in map(fingerprint, versions.changes(memory, version.subject, 1, all_projects)):
-            raise Conflict(
-                f"{version.subject} has changed since this page was loaded; nothing was restored. "
-                "Check its history, then restore again."
+        for stored in [_unchanged(memory, *each) for each in seen.items()]:
+            fact = replace(
+                stored.fact,
+                entry_point=_live_pointers(memory, stored.fact, stored.fact.entry_point),
+                references=_live_pointers(memory, stored.fact, stored.fact.references),
+                updated_at=now,
             )
-        return versions.restore(memory, version_id)
+            memory.fact_store(folders.holding(stored.file)).update(stored.file, fact)
+            facts.spread(memory, fact.id, fact)
 
 
-def _unchanged(memory: Memory, fact_id: str, seen: str | None) -> Fact:
+def _live_pointers(memory: Memory, fact: Fact, pointers: str) -> str:
+    def is_gone(pointer: str) -> bool:
+        verdicts = staleness.check(memory, [replace(fact, entry="", entry_point=pointer, references=NO_PATH)])
+        return any(verdict.stale for verdict in verdicts.values())
+
+    parts = [part.strip() for part in pointers.replace(",", ";").split(";")]
+    live = [part for part in parts if not is_gone(part)]
+    return pointers if live == parts else "; ".join(live) or NO_PATH
+
+
+def _unchanged(memory: Memory, fact_id: str, seen: str | None) -> StoredFact:
     stored = current(memory, fact_id)
     if stored is None and seen is None:
         raise NotFound(f"No fact here has id {fact_id!r}; nothing changed. `lmemory query` shows the ids.")
@@ -59,4 +88,95 @@ def _unchanged(memory: Memory, fact_id: str, seen: str | None) -> Fact:
         raise Conflict(
             "The fact has changed since this page was loaded; nothing changed. Check what it says now, then try again."
         )
-    return stored.fact
+    return stored
+
+
+# History
+
+
+def restore(memory: Memory, version_id: str, seen: str, all_projects: bool = False) -> tuple[Version, Undo | None]:
+    """In the version's own project. `seen` is the fingerprint of the latest change to its fact or note."""
+    with files.write_lock():
+        if not (version := history.find(version_id)):
+            raise NotFound("That version is no longer in history; nothing changed.")
+        if seen not in map(fingerprint, versions.changes(memory, version.subject, 1, all_projects)):
+            raise Conflict(
+                f"{version.subject} has changed since this page was loaded; nothing was restored. "
+                "Check its history, then restore again."
+            )
+        there = _at_home(memory, version) if all_projects else memory
+        return version, undoable(there, [version.subject], lambda: versions.restore(there, version_id))
+
+
+def undoable(memory: Memory, subjects: Iterable[str], change: Callable[[], object]) -> Undo | None:
+    """Make a change to some facts or notes. Returns what takes it back, or None if nothing changed."""
+    with files.write_lock():
+        before = {subject: history.versions(subject) for subject in subjects}
+        change()
+        made = [new[-1] for subject, old in before.items() if (new := _newer(subject, old))]
+        after = _latest_changes(memory, made)
+
+    def undo() -> None:
+        with files.write_lock():
+            if _latest_changes(memory, made) != after:
+                raise Conflict("It has changed again since then; nothing was undone. Its history has every version.")
+            for version in made:
+                versions.restore(_at_home(memory, version), version.id)
+
+    return undo if made else None
+
+
+def _newer(subject: str, known: list[Version]) -> list[Version]:
+    return [version for version in history.versions(subject) if version not in known]
+
+
+def _latest_changes(memory: Memory, made: list[Version]) -> list[str]:
+    latest = (versions.changes(_at_home(memory, version), version.subject, 1) for version in made)
+    return [fingerprint(change) for changes in latest for change in changes]
+
+
+def _at_home(memory: Memory, version: Version) -> Memory:
+    """In the project whose version this is, unless that is open or gone."""
+    mark = None if any(versions.reachable(memory, [version])) else versions.mark_of(version)
+    return memory.within(projects.marked(mark)) if mark else memory
+
+
+# Dialog
+
+
+def erase_turn(memory: Memory, name: str, line: int, seen: str) -> None:
+    with files.write_lock():
+        path = notes.locate(memory, name, all_projects=True)
+        there = dialog_files.read(memory.workspace, path, memory.zone, lambda number, _: number == line)
+        if [browsing.fingerprint_of_line(raw) for raw, _ in there] != [seen]:
+            raise Conflict("The conversation has changed since this page was loaded; nothing was erased. Try again.")
+        erasure.erase_file(memory, f"{path}:{line}")
+
+
+# Settings
+
+
+def spelled(chosen: Settings, key: str) -> str:
+    """A setting as the text of a form: "on" or blank for a switch, and a line for each item of a list."""
+    value = chosen.shown(key)
+    if isinstance(value, bool):
+        return "on" if value else ""
+    items = sorted(value) if key == "modelJobs" else value  # a set, which a form lists in its own order
+    return ("\n".join(items) if isinstance(value, tuple) else str(value)).replace("\r\n", "\n")
+
+
+def change_settings(memory: Memory, typed: Mapping[str, str], seen: Mapping[str, str]) -> None:
+    """Store all or none. One that someone else has changed since it was `seen` is not overwritten."""
+    with files.write_lock():
+        now = settings.load(memory.settings.environ)
+        for key, text in typed.items():
+            if key in seen and spelled(now, key) not in (seen[key], text):
+                raise Conflict(
+                    f"{key} has become {now.shown(key)!r} since this page was loaded; nothing was saved. "
+                    "Save again to replace it."
+                )
+        settings.store({key: _typed_like(now.shown(key), text) for key, text in typed.items()}, now.environ)
+
+
+def _typed_like(value: object, text: str) -> object:
+    return bool(text) if isinstance(value, bool) else text.splitlines() if isinstance(value, tuple) else text

@@ -15,16 +15,7 @@ from starlette.types import ASGIApp
 from dsh_memory_mcp.base import log, web
 from dsh_memory_mcp.base.errors import Conflict, Failure, Invalid, NotFound
 from dsh_memory_mcp.panel.gate import Gate, Keys
-from dsh_memory_mcp.panel.pages import (  # noqa: F401 (pages register)
-    collections,
-    facts,
-    global_layer,
-    nodes,
-    notes,
-    review,
-    settings,
-    status,
-)
+from dsh_memory_mcp.panel.pages import facts, reading, sharing, system  # noqa: F401 (pages register)
 from dsh_memory_mcp.panel.visit import ACTIONS, LANGUAGE_COOKIE, PAGES, THEME_COOKIE, Site, Visit
 
 _STATUSES: dict[type[Exception], int] = {Invalid: 400, NotFound: 404, Conflict: 409}
@@ -70,6 +61,8 @@ def _act(visit: Visit) -> Response:
             back = RedirectResponse(visit.here(), 303)
             back.set_cookie(cookie, visit.sent(name), max_age=_YEAR_SECONDS, httponly=True)
             return back
+    if visit.sent("undo"):
+        return visit.undo()
     if handler := ACTIONS.get((visit.path, visit.sent("action"))):
         return handler(visit)
     raise Invalid("This page has no such action; nothing changed. Reload it and try again.")

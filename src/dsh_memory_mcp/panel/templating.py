@@ -1,17 +1,16 @@
-"""The templates, and their two languages. Everything that they print is escaped."""
+"""The templates. Everything that they print is escaped."""
 
 import re
-import tomllib
 from collections.abc import Callable
 from functools import cache
-from importlib import resources
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
 
-from dsh_memory_mcp.base import clock
+from dsh_memory_mcp.base import clock, projects
 from dsh_memory_mcp.facts import record
+from dsh_memory_mcp.memory import browsing, edits
 from dsh_memory_mcp.memory.versions import Change
 from dsh_memory_mcp.notes.note import KINDS
 
@@ -22,15 +21,6 @@ _UNINTERESTING = re.compile(r"[-+](?:id|schemaVersion|createdAt): | (?!entry: )\
 
 def render(template: str, /, **context: Any) -> str:
     return _environment().get_template(template).render(context)
-
-
-def translate(language: str, text: str) -> str:
-    return chinese().get(text, text) if language == "zh" else text
-
-
-@cache
-def chinese() -> dict[str, str]:
-    return tomllib.loads(resources.files("dsh_memory_mcp.panel").joinpath("zh.toml").read_text(encoding="utf-8"))
 
 
 @cache
@@ -44,7 +34,9 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals.update(TYPES=record.TYPES, LAYERS=record.LAYERS, DOMAINS=record.DOMAINS, KINDS=KINDS)
+    environment.globals.update(
+        TYPES=record.TYPES, LAYERS=record.LAYERS, DOMAINS=record.DOMAINS, KINDS=KINDS, SOURCES=browsing.SOURCES
+    )
     environment.filters.update(
         day=_time("%Y-%m-%d"),
         hour=_time("%H:%M"),
@@ -52,6 +44,10 @@ def _environment() -> Environment:
         number="{:,}".format,
         yuan=_yuan,
         diff_lines=_diff_lines,
+        fingerprint=edits.fingerprint,
+        project_name=projects.name_of,
+        reword=pass_context(lambda context, message: context["visit"].reword(str(message))),
+        title_of=pass_context(lambda context, file: browsing.title_of(context["visit"].memory, file)),
         month=lambda date: MONTHS[date.month - 1],
         tokens=lambda spent: spent.inputTokens + spent.outputTokens + spent.cacheReadTokens,
     )

@@ -1,5 +1,6 @@
 """One request, as a page sees it, and the tables in which pages register."""
 
+import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,11 +12,14 @@ from starlette.datastructures import FormData, UploadFile
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from dsh_memory_mcp.base import files
+from dsh_memory_mcp.base import files, projects
 from dsh_memory_mcp.base.errors import NotFound
-from dsh_memory_mcp.facts import folders
-from dsh_memory_mcp.memory import Caller, Memory, collections
-from dsh_memory_mcp.panel import templating
+from dsh_memory_mcp.base.projects import Project
+from dsh_memory_mcp.memory import Caller, Memory, browsing
+from dsh_memory_mcp.memory.caller import Session
+from dsh_memory_mcp.memory.edits import Undo
+from dsh_memory_mcp.panel import language, templating
+from dsh_memory_mcp.search.view import Filter, StoredFact
 
 T = TypeVar("T")
 Handler = Callable[["Visit"], Response]
@@ -42,12 +46,21 @@ def action(name: str, *paths: str) -> Callable[[Handler], Handler]:
 
 
 @dataclass(frozen=True)
+class Banner:
+    text: str
+    tone: str  # done, notice or error
+    undo: str = ""  # the key of what takes the change back
+
+
+@dataclass(frozen=True)
 class Site:
     """What lasts from one request to the next."""
 
     base: str
     project: Path | None
-    messages: list[tuple[str, str]] = field(default_factory=list)  # for the page after a redirect, with their tone
+    banners: list[Banner] = field(default_factory=list)  # for the next page
+    undos: dict[str, Undo] = field(default_factory=dict)
+    session: Session = field(default_factory=Session)
 
 
 @dataclass(frozen=True)
@@ -75,12 +88,18 @@ class Visit:
 
     def number(self, name: str) -> int:
         """A page or line number from the address."""
-        text = self.asked(name)
-        return max(int(text), 1) if text.isdecimal() and len(text) < 10 else 1
+        return max(_whole(self.asked(name)), 1)
 
     def sent(self, name: str) -> str:
         """A field of the form. Browsers send every line break as CRLF."""
         return "\n".join(each for each in self.form.getlist(name) if isinstance(each, str)).replace("\r\n", "\n")
+
+    def sent_number(self, name: str) -> int:
+        return _whole(self.sent(name))
+
+    def upload_name(self, name: str) -> str:
+        file = self.form.get(name)
+        return file.filename or name if isinstance(file, UploadFile) else name
 
     def upload(self, name: str) -> bytes:
         file = self.form.get(name)
@@ -92,34 +111,52 @@ class Visit:
         names = (key.removeprefix("was.") for key in self.form if key.startswith("was."))
         return {name: self.sent(name) for name in names if self.sent(name) != self.sent(f"was.{name}")}
 
-    @cached_property
-    def projects(self) -> list[Path]:
-        return sorted({*filter(None, [self.site.project]), *collections.project_folders()})
-
     @property
-    def project(self) -> Path | None:
-        """The one that the page shows. None stands for all."""
-        chosen = self.asked("project")
-        return None if chosen == ALL else Path(chosen) if chosen else self.site.project
+    def is_refresh(self) -> bool:
+        """Whether the page's script asks, which shows no banners."""
+        return "x-refresh" in self.request.headers
+
+    @cached_property
+    def clones(self) -> list[Project]:
+        first = projects.at(self.site.project) if self.site.project and self.site.project.is_dir() else None
+        return [*filter(None, [first]), *browsing.clones()]
+
+    @cached_property
+    def projects(self) -> list[Project]:
+        return browsing.distinct(self.clones)
 
     @property
     def all_projects(self) -> bool:
-        return self.project is None
+        return (self.asked("project") or self.site.project or ALL) == ALL
 
-    def project_holding(self, file: str | Path) -> Path | None:
-        """A fact file's project, where the page shows several."""
-        project = folders.holding(Path(file)).project if self.all_projects else None
-        return project.resolve() if project and project.resolve() in self.projects else None
+    @property
+    def project(self) -> Project | None:
+        """The one that the page shows, unless it shows all."""
+        return None if self.all_projects else self.clone_at(self.asked("project") or str(self.site.project))
+
+    @property
+    def wanted(self) -> Filter:
+        return browsing.owners(self.all_projects)
 
     @cached_property
     def memory(self) -> Memory:
-        """That of the chosen project. Among all projects, a page about one fact names that fact's in `of`."""
-        chosen = self.asked("of") or self.asked("project")
-        if chosen in ("", ALL):
-            return Memory.open(Caller("panel", self.site.project))
-        if Path(chosen) not in self.projects:
-            raise NotFound(f"{chosen!r:.200} is not a registered project. Add it under Collections.")
-        return Memory.open(Caller("panel", chosen))
+        """That of the chosen project. Among all projects, a page or a form about one fact names that fact's in `of`."""
+        chosen = self.sent("of") or self.asked("of") or self.asked("project")
+        if chosen not in ("", ALL) and not self.clone_at(chosen):
+            raise NotFound(f"{chosen!r:.200} is not a known project. Add it under Collections.")
+        # A lasting flaw is told once, and on every look at the status.
+        session = Session() if self.is_refresh or self.path == "/status" else self.site.session
+        return Memory.open(Caller("panel", self.site.project if chosen in ("", ALL) else chosen, session=session))
+
+    def project_holding(self, file: str | Path) -> Project | None:
+        """A fact file's project, where the page shows several."""
+        return browsing.holder(file, self.clones) if self.all_projects else None
+
+    def staleness_of(self, stored: list[StoredFact]) -> dict[StoredFact, str]:
+        return browsing.staleness_of(self.memory, stored, self.clones if self.all_projects else [])
+
+    def clone_at(self, root: str | None) -> Project | None:
+        return next((project for project in self.clones if root and project.root == Path(root)), None)
 
     @property
     def offset(self) -> int:
@@ -135,6 +172,15 @@ class Visit:
 
     def here(self, **changes: object) -> str:
         return self.url(self.path, **dict(self.request.query_params) | changes)
+
+    def fact_url(self, fact_id: str, file: str | Path) -> str:
+        project = self.project_holding(file)
+        return self.url("/fact", id=fact_id, of=project and project.root)
+
+    def switch_url(self, project: str | Path, section: str) -> str:
+        """A list keeps its filters in another project. A page about one thing leads to that project's list."""
+        is_of_one_thing = self.asked("id") or self.asked("path") or self.path not in PAGES
+        return self.url(section, project=project) if is_of_one_thing else self.here(project=project, page="")
 
     @cached_property
     def plain_memory(self) -> Memory:
@@ -155,25 +201,45 @@ class Visit:
 
     def say(self, text: str, /, **values: object) -> str:
         """`text` in the page's language. Without `values` it may be stored text, whose braces mean nothing."""
-        translated = templating.translate(self.language, text)
+        translated = language.translate(self.language, text)
         return translated.format(**values) if values else translated
 
+    def reword(self, message: str) -> str:
+        """A message of the core, in the page's language."""
+        return language.reword(self.language, message)
+
     def render(self, template: str, /, **context: Any) -> Response:
-        failure = [("error", self.error)] if self.error else []
-        messages = dict.fromkeys([*failure, *self.site.messages, *self._notices()])
-        self.site.messages.clear()
-        html = templating.render(template, visit=self, _=self.say, url=self.url, messages=messages, **context)
+        banners = [Banner(self.reword(self.error), "error")] if self.error else []
+        if not self.is_refresh:
+            self.keep_notices()
+            banners += dict.fromkeys(self.site.banners)
+            self.site.banners.clear()
+        html = templating.render(template, visit=self, _=self.say, url=self.url, banners=banners, **context)
         return HTMLResponse(files.printable(html), self.status)
 
-    def done(self, message: str, address: str | None = None) -> Response:
-        """Redirect, so that reloading repeats nothing."""
-        self.site.messages.append(("done", message))
+    def tell(self, text: str, tone: str) -> None:
+        self.site.banners.append(Banner(text, tone))
+
+    def done(self, message: str, address: str | None = None, *, undo: Undo | None = None) -> Response:
+        """Redirect, so that reloading repeats nothing. A blank message says that nothing was changed."""
+        key = secrets.token_hex(8) if undo else ""
+        self.site.undos.update({key: undo} if undo else {})
+        self.site.banners.insert(0, Banner(message or self.say("Nothing was changed."), "done", key))
         self.keep_notices()
         return RedirectResponse(address or self.here(), 303)
 
-    def keep_notices(self) -> None:
-        """For the next page, when this reply is not one."""
-        self.site.messages.extend(self._notices())
+    def undo(self) -> Response:
+        if not (undo := self.site.undos.get(self.sent("undo"))):
+            raise NotFound("That has been undone already.")
+        undo()
+        del self.site.undos[self.sent("undo")]
+        return self.done(self.say("Undone."))
 
-    def _notices(self) -> list[tuple[str, str]]:
-        return [("notice", notice) for notice in self.memory.notices] if "memory" in vars(self) else []
+    def keep_notices(self) -> None:
+        for notice in self.memory.notices if "memory" in vars(self) else ():
+            if text := self.reword(notice):
+                self.tell(text, "notice")
+
+
+def _whole(text: str) -> int:
+    return int(text) if text.isdecimal() and len(text) < 10 else 0

@@ -16,7 +16,7 @@ from dsh_memory_mcp.base.projects import Project
 from dsh_memory_mcp.dialog.injected import SIGNATURE
 from dsh_memory_mcp.facts import record
 from dsh_memory_mcp.facts.record import Fact
-from dsh_memory_mcp.memory import Memory, facts
+from dsh_memory_mcp.memory import Memory, edits, facts
 from dsh_memory_mcp.provider import client, findings, instructions, packing
 from dsh_memory_mcp.provider.findings import PROBLEMS, SUGGESTIONS, ReviewFinding
 from dsh_memory_mcp.provider.wire import ProviderFailure, Question, one_of
@@ -109,6 +109,22 @@ def apply(memory: Memory, number: int, key: str | None = None, keep: str | None 
         last.applied.append(number)
         _keep(memory, last)
     return finding
+
+
+def apply_undoably(memory: Memory, number: int, key: str, keep: str | None = None) -> edits.Undo:
+    """Returns what restores the facts, and opens the finding again."""
+    named = _numbered(latest(memory), number, key).entries
+    restore = edits.undoable(memory, named, lambda: apply(memory, number, key, keep))
+
+    def undo() -> None:
+        with files.write_lock():
+            if restore:
+                restore()
+            last = _last(memory)
+            last.applied = [each for each in last.applied if last.findings[each - 1].key != key]
+            _keep(memory, last)
+
+    return undo
 
 
 def apply_each(memory: Memory, numbers: Iterable[int], keep: str | None = None) -> dict[int, ReviewFinding]:

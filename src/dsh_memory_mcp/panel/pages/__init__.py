@@ -1,1 +1,1 @@
-"""One module for each page. Importing one registers its routes."""
+"""The pages, by subject. Importing a module registers its routes."""

@@ -1,4 +1,4 @@
-"""Memory: the list of facts, one fact, and history."""
+"""Facts: those that need the user, the list, one fact, review and history."""
 
 from itertools import groupby
 
@@ -6,24 +6,83 @@ from starlette.responses import Response
 
 from dsh_memory_mcp.base import clock
 from dsh_memory_mcp.base.errors import NotFound
-from dsh_memory_mcp.memory import browsing, edits, facts, search, versions
+from dsh_memory_mcp.clients import install, silence
+from dsh_memory_mcp.memory import browsing, currency, edits, facts, search, status, versions
 from dsh_memory_mcp.memory.versions import Change
 from dsh_memory_mcp.panel.visit import PAGE_SIZE, Paged, Visit, action, page
+from dsh_memory_mcp.provider import global_candidates, review
 
 _EDITABLE = ("entry", "cues", "domain", "scope", "entry_point", "references")
+_LATEST_SHOWN = 5
+
+# The opening page
 
 
 @page("/")
+def opening(visit: Visit) -> Response:
+    memory = visit.memory
+    everything = status.stats(memory, all_projects=True)
+    return visit.render(
+        "home.html",
+        is_empty=not (everything["facts"]["total"] or everything["notes"]["total"] or everything["dialog"]["files"]),
+        connections=install.connections(memory),
+        silences=silence.listing(memory),
+        paged=visit.paged(browsing.doubts(memory, visit.projects if visit.all_projects else [])),
+        findings=len(review.latest(memory)),
+        candidates=len(global_candidates.waiting(memory)),
+        latest=facts.find(memory, visit.wanted, _LATEST_SHOWN)[0],
+    )
+
+
+@action("reaffirm", "/", "/fact")
+def reaffirm(visit: Visit) -> Response:
+    seen = dict(zip(visit.sent("id").split(), visit.sent("seen").split(), strict=False))
+    undo = edits.undoable(visit.memory, seen, lambda: edits.reaffirm(visit.memory, seen))
+    return visit.done(visit.say("Confirmed as of today."), undo=undo)
+
+
+@action("connect", "/")
+def connect(visit: Visit) -> Response:
+    installed, undo = silence.connect(visit.memory, visit.sent("client"))
+    connected = visit.say("{client} is connected.", client=installed.title)
+    return visit.done(connected if undo else visit.say("Its entries were right already."), undo=undo)
+
+
+@action("ignore", "/")
+def ignore(visit: Visit) -> Response:
+    undo = silence.ignore(visit.memory, visit.sent("client"))
+    return visit.done(visit.say("Ignored until it calls again."), undo=undo)
+
+
+# The list, and one fact
+
+
+@page("/facts")
 def listing(visit: Visit) -> Response:
-    asked = visit.asked
+    asked, memory = visit.asked, visit.memory
+    since, until = asked("since"), asked("until")
+    if until and since > until:  # the days between two dates are the same in either order
+        return visit.done(visit.say("From was after To, so they were swapped."), visit.here(since=until, until=since))
     wanted = search.filter_of(
-        visit.memory, since=asked("since"), until=asked("until"), type=asked("type"), domain=asked("domain"),
+        memory, since=since, until=until, type=asked("type"), domain=asked("domain"),
         layer=asked("layer"), missing_cues=bool(asked("missing_cues")), all_projects=visit.all_projects,
     )  # fmt: skip
-    found, total = browsing.find_facts(visit.memory, asked("q"), wanted, PAGE_SIZE, visit.offset)
-    by_day = groupby(found, lambda each: clock.day(each.fact.created_at, visit.memory.zone))
+    found, total = browsing.find_facts(memory, asked("q"), wanted, PAGE_SIZE, visit.offset)
+    by_day = groupby(found, lambda each: clock.day(each.fact.created_at, memory.zone))
     days = [(day, list(items)) for day, items in by_day]
     return visit.render("facts.html", paged=Paged(found, total, visit.number("page")), days=days)
+
+
+@page("/new")
+def blank(visit: Visit) -> Response:
+    return visit.render("new.html")
+
+
+@action("add", "/new")
+def add(visit: Visit) -> Response:
+    added = edits.add(visit.memory, **{name: visit.sent(name) for name in ("type", "layer", *_EDITABLE)})
+    message = visit.say("It was already stored.") if added.duplicate else visit.say("Saved.")
+    return visit.done(message, visit.fact_url(added.fact.id, added.file))
 
 
 @page("/fact")
@@ -36,21 +95,68 @@ def one(visit: Visit) -> Response:
     changes = versions.changes(memory, fact_id, PAGE_SIZE, visit.all_projects)
     if not (stored or changes):
         raise NotFound(f"No fact has id {fact_id!r}, and history holds none. It may have been erased.")
-    seen = edits.fingerprint(editable.fact) if editable else None
-    return visit.render("fact.html", stored=stored, seen=seen, changes=restorable(changes))
+    return visit.render(
+        "fact.html",
+        stored=stored,
+        served=editable and currency.served(memory, [editable])[0],
+        changes=_restorable(changes),
+    )
 
 
 @action("save", "/fact")
 def save(visit: Visit) -> Response:
+    memory, fact_id = visit.memory, visit.asked("id")
     changed = {name: text for name, text in visit.edits.items() if name in _EDITABLE}
-    edits.update(visit.memory, visit.asked("id"), visit.sent("seen"), **changed)
-    return visit.done(visit.say("Saved.") if changed else visit.say("Nothing was changed."))
+    undo = edits.undoable(memory, [fact_id], lambda: edits.update(memory, fact_id, visit.sent("seen"), **changed))
+    return visit.done(visit.say("Saved.") if undo else "", undo=undo)
 
 
-@action("delete", "/fact")
+@action("delete", "/", "/fact")
 def delete(visit: Visit) -> Response:
-    edits.delete(visit.memory, visit.asked("id"), visit.sent("seen"))
-    return visit.done(visit.say("Deleted. You can restore it below."))
+    memory, fact_id = visit.memory, visit.sent("id")
+    undo = edits.undoable(memory, [fact_id], lambda: edits.delete(memory, fact_id, visit.sent("seen")))
+    return visit.done(visit.say("Deleted. History still holds it."), undo=undo)
+
+
+@action("promote", "/fact")
+def promote(visit: Visit) -> Response:
+    added = global_candidates.promote(visit.memory, visit.asked("id"), visit.sent("wording").strip())
+    message = visit.say("It was already stored.") if added.duplicate else visit.say("This copy is a global fact.")
+    return visit.done(message, visit.fact_url(added.fact.id, added.file))
+
+
+# Review
+
+
+@page("/review")
+def findings(visit: Visit) -> Response:
+    return visit.render("review.html", paged=visit.paged(list(review.latest(visit.memory).items())))
+
+
+@action("review", "/review")
+def run_review(visit: Visit) -> Response:
+    only, use_model = visit.sent("only"), bool(visit.sent("use_model"))
+    done = review.run(visit.memory, only or None, use_model=use_model, all_projects=visit.all_projects)
+    message = visit.say("Facts reviewed: {facts}. Findings: {found}.", facts=done.facts, found=len(done.findings))
+    return visit.done(message, visit.url("/review", only=only))
+
+
+@action("apply", "/review")
+def apply(visit: Visit) -> Response:
+    finding = visit.memory, visit.sent_number("number"), visit.sent("key")
+    undo = review.apply_undoably(*finding, keep=visit.sent("keep") or None)
+    return visit.done(visit.say("The fix is applied."), undo=undo)
+
+
+@action("dismiss", "/review")
+def dismiss(visit: Visit) -> Response:
+    finding = visit.memory, visit.sent_number("number"), visit.sent("key")
+    review.dismiss(*finding)
+    message = visit.say("Dismissed until one of its facts changes.")
+    return visit.done(message, undo=lambda: review.dismiss(*finding, undo=True))
+
+
+# History
 
 
 @page("/history")
@@ -58,16 +164,17 @@ def history(visit: Visit) -> Response:
     # One more than the page holds tells whether there is a next.
     limit = visit.offset + PAGE_SIZE + 1
     changes = versions.changes(visit.memory, visit.asked("subject") or None, limit, visit.all_projects)
-    return visit.render("history.html", paged=visit.paged(restorable(changes)))
+    return visit.render("history.html", paged=visit.paged(_restorable(changes)))
 
 
 @action("restore", "/fact", "/history")
 def restore(visit: Visit) -> Response:
-    edits.restore(visit.memory, visit.sent("version"), visit.sent("seen"), visit.all_projects)
-    return visit.done(visit.say("Restored. What it replaced is in history."))
+    version, undo = edits.restore(visit.memory, visit.sent("version"), visit.sent("seen"), visit.all_projects)
+    message = visit.say("Deleted. History still holds it.") if version.text is None else visit.say("Restored.")
+    return visit.done(message if undo else "", undo=undo)
 
 
-def restorable(changes: list[Change]) -> list[tuple[Change, str]]:
+def _restorable(changes: list[Change]) -> list[tuple[Change, str]]:
     """Each change with the fingerprint of the latest one to its fact or note."""
     latest = {change.version.subject: change for change in reversed(changes)}
     return [(change, edits.fingerprint(latest[change.version.subject])) for change in changes]

@@ -23,9 +23,26 @@ document.addEventListener("submit", (event) => {
   else if (event.target.method === "post") event.submitter?.setAttribute("aria-busy", "true");
 });
 
-window.addEventListener("pageshow", () => {
-  for (const button of document.querySelectorAll("[aria-busy]")) button.removeAttribute("aria-busy");
+// Leaving the page, or sending another of its forms, would lose what was typed or ticked, so the browser asks first.
+const unsent = new Set();
+
+document.addEventListener("input", ({ target }) => {
+  if (target.form?.method === "post") unsent.add(target.form);
 });
+
+document.addEventListener("submit", (event) => unsent.delete(event.target));
+
+window.addEventListener("beforeunload", (event) => {
+  if (!unsent.size) return;
+  event.preventDefault();
+  clearBusy();
+});
+
+function clearBusy() {
+  for (const button of document.querySelectorAll("[aria-busy]")) button.removeAttribute("aria-busy");
+}
+
+window.addEventListener("pageshow", clearBusy);
 
 // A calendar is one stop for Tab, and the arrow keys move among its days.
 function gatherDays() {

@@ -1,0 +1,197 @@
+"""The state of things: status, one day, the running processes, and settings."""
+
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+from starlette.responses import Response
+
+from dsh_memory_mcp.base import clock, settings
+from dsh_memory_mcp.base.settings import Settings
+from dsh_memory_mcp.clients import install
+from dsh_memory_mcp.dream import schedule
+from dsh_memory_mcp.memory import activity, edits, facts, indexing, search, status
+from dsh_memory_mcp.panel.visit import LANGUAGE_COOKIE, PAGE_SIZE, Paged, Visit, action, page
+from dsh_memory_mcp.provider import nodes, team, usage
+from dsh_memory_mcp.resident import reach
+
+_HEATMAP_WEEKS, _USAGE_WEEKS, _USAGE_DAYS = 26, 12, 14
+
+# Status
+
+
+@page("/status")
+def overview(visit: Visit) -> Response:
+    memory, wanted = visit.memory, visit.wanted
+    today = clock.local(clock.now(), memory.zone).date()
+    return visit.render(
+        "status.html",
+        overview=status.overview(memory),
+        stats=status.stats(memory, visit.all_projects),
+        schedule=schedule.status(memory),
+        weeks=_weeks(today, _HEATMAP_WEEKS),
+        days=activity.days(memory, 7 * _HEATMAP_WEEKS, wanted),
+        recent=activity.recent(memory, wanted),
+        usage=usage.report(memory, _USAGE_DAYS),
+        usage_weeks=_weeks(today, _USAGE_WEEKS),
+        usage_days=usage.report(memory, 7 * _USAGE_WEEKS).days,
+    )
+
+
+@action("index", "/status")
+def index(visit: Visit) -> Response:
+    indexing.finish(visit.memory)
+    return visit.done(visit.say("The index is up to date."))
+
+
+@page("/day")
+def day(visit: Visit) -> Response:
+    memory, asked = visit.memory, visit.asked("date") or clock.day(clock.now(), visit.memory.zone)
+    wanted = search.filter_of(memory, since=asked, until=asked, all_projects=visit.all_projects)
+    name = clock.day(wanted.since or 0, memory.zone)
+    found, total = facts.find(memory, wanted, PAGE_SIZE, visit.offset)
+    return visit.render(
+        "day.html",
+        date=name,
+        notes=activity.notes_of_day(memory, wanted.since or 0, visit.wanted),
+        paged=Paged(found, total, visit.number("page")),
+        hours=usage.hours(memory, name),
+    )
+
+
+def _weeks(today: date, count: int) -> list[list[date]]:
+    """Each from Monday. The last ends today."""
+    first = today - timedelta(days=today.weekday(), weeks=count - 1)
+    days = [first + timedelta(days=offset) for offset in range((today - first).days + 1)]
+    return [days[start : start + 7] for start in range(0, len(days), 7)]
+
+
+# Nodes
+
+
+@page("/nodes")
+def processes(visit: Visit) -> Response:
+    return visit.render(
+        "nodes.html",
+        residents=reach.running(),
+        connections=install.connections(visit.memory),
+        processes=nodes.listing(visit.memory),
+        labels=nodes.LABELS,
+        team=None if visit.is_refresh else team.status(visit.memory),  # sizing it reads every fact
+    )
+
+
+@action("team", "/nodes")
+def switch_team(visit: Visit) -> Response:
+    team.switch(visit.memory, bool(visit.sent("on")))
+    return visit.done(visit.say("Saved."))
+
+
+# Settings. The key can be set and removed, and is never sent to the browser.
+
+GROUPS = {
+    "General": {
+        "language": "The language of this panel and of the dream's rules.",
+        "root": "The folder of notes and dialog. Blank means the default.",
+        "exclude": "Notes and documents to leave out of searches: gitignore patterns, one to a line.",
+        "resident": "Serve all windows and hooks from one background process.",
+    },
+    "Search": {
+        "semantic": "Search by meaning as well as by keywords.",
+        "embeddingModel": "A Hugging Face name, or a folder.",
+        "warmupOnStart": "Load the embedding model when a server starts.",
+        "recallTopK": "How many facts a recall returns.",
+    },
+    "Session brief": {
+        "summaryMode": "Whether the brief quotes all rules, or the global ones only.",
+        "briefBudget": "The brief's length, in characters.",
+        "briefEnabled": "Add the gist of each digest note.",
+        "remind": "Beside the brief, bring up memory unasked as the work goes on.",
+    },
+    "Capture": {
+        "capture": "Let hooks record dialog.",
+        "captureWork": "Also record each turn's work: commands, errors and changed files.",
+        "captureExclude": "Folders in which nothing is recorded, one to a line.",
+    },
+    "Dream": {
+        "dreamEnabled": "Consolidate memory on a schedule.",
+        "dreamCron": "When, as five cron fields.",
+        "dreamTimeZone": "The zone of days and schedules. Blank means this machine's.",
+    },
+    "Model provider": {
+        "provider": "Without one, nothing that you stored leaves this machine.",
+        "baseUrl": "The provider's address. Blank means its default.",
+        "apiKey": "Never shown. Leave it blank to keep the stored key.",
+        "modelJobs": "The jobs that may send memory to the provider unattended.",
+        "model": "The model that recalls and extracts.",
+        "reviewModel": "The model that reviews and promotes.",
+        "maxNodeKb": "The most memory in one call, in KiB.",
+        "providerTimeout": "The longest wait for one call, in seconds.",
+        "rerankPrompt": "Blank means the built-in prompt.",
+    },
+    "Extraction": {
+        "autoExtract": "Draw facts from dialog, if modelJobs allows it.",
+        "extractMode": "What starts an extraction.",
+        "extractInterval": "The number of turns between extractions.",
+        "signalWords": "The words that start one in signal mode, one to a line.",
+        "extractRulesPrompt": "Blank means the built-in prompt.",
+        "extractLessonsPrompt": "Blank means the built-in prompt.",
+    },
+}
+_CHOICES = {
+    "language": ("auto", "zh", "en"),
+    "summaryMode": ("all", "global"),
+    "extractMode": ("signal", "counter", "event-counter"),
+    "provider": ("", "deepseek-official", "openai-compatible"),
+    "modelJobs": ("dream", "extract", "recall"),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Field:
+    key: str
+    about: str
+    control: str
+    value: str
+    choices: tuple[str, ...]
+    overridden_by: str | None
+
+
+@page("/settings")
+def settings_form(visit: Visit) -> Response:
+    grouped = {key for keys in GROUPS.values() for key in keys}
+    groups = GROUPS | {"Other": {key: "" for key in settings.KEYS if key not in grouped}}
+    fields = {name: [_field(visit.memory.settings, *each) for each in keys.items()] for name, keys in groups.items()}
+    return visit.render("settings.html", groups=fields)
+
+
+@action("save", "/settings")
+def save(visit: Visit) -> Response:
+    """Only what the person changed is stored, so a stale page cannot undo a change to another setting."""
+    seen = {key: visit.sent(f"was.{key}") for key in visit.edits}
+    key = {"apiKey": visit.sent("apiKey")} if visit.sent("apiKey").strip() or visit.sent("remove-key") else {}
+    edits.change_settings(visit.memory, visit.edits | key, seen)
+    response = visit.done(visit.say("Saved.") if seen or key else "")
+    if "language" in seen:
+        response.delete_cookie(LANGUAGE_COOKIE)
+    return response
+
+
+def _field(chosen: Settings, key: str, about: str = "") -> Field:
+    value = chosen.shown(key)
+    controls = {
+        "secret": key == "apiKey",
+        "switch": isinstance(value, bool),
+        "number": isinstance(value, int),
+        "ticks": key in _CHOICES and isinstance(value, tuple),
+        "choice": key in _CHOICES,
+        "lines": isinstance(value, tuple) or key.endswith("Prompt"),
+    }
+    control = next((name for name, fits in controls.items() if fits), "text")
+    return Field(
+        key=key,
+        about=about,
+        control=control,
+        value=edits.spelled(chosen, key),
+        choices=_CHOICES.get(key, ()),
+        overridden_by=chosen.overriding(key),
+    )

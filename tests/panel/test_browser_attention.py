@@ -1,0 +1,148 @@
+"""In Chromium: what the panel opens on, and how each thing is settled and undone."""
+
+import json
+import os
+import re
+import time
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.clients.sessions import ClaudeCode
+from tests.panel.steps import choose_project, enter, follow, press, search
+from tests.support import fact, git
+
+pytestmark = pytest.mark.browser
+
+OLDER, NEWER = "The upload limit is 3 files.", "The upload limit is 5 files."
+
+
+def test_an_empty_store_connects_a_client_and_takes_a_first_fact(home, page, link, agent):
+    (home.path / ".claude").mkdir()
+    page.goto(link())
+    expect(page.locator("pre")).to_have_text(["lmemory install", "lmemory import"])
+    press(page, "Connect")
+    assert "mcpServers" in json.loads((home.path / ".claude.json").read_bytes())
+    press(page, "Undo")
+    assert not (home.path / ".claude.json").exists()
+
+    follow(page, "Add a fact")
+    page.get_by_label("Text").fill("Walrus builds are cached. " * 20)
+    page.get_by_label("Cues").fill("slow pipeline")
+    press(page, "Save")
+    expect(page.get_by_role("alert")).to_contain_text("Shorten it, or keep it as a note.")
+    page.get_by_label("Text").fill("Walrus builds are cached.\n")
+    press(page, "Save")
+    (stored,) = agent.call("recall", query="slow pipeline")["entries"]
+    assert (stored["entry"], stored["layer"]) == ("Walrus builds are cached.", "project")
+
+
+def test_a_stale_fact_of_another_project_is_marked_settled_and_brought_back(home, page, link, connect):
+    home.write_facts(fact("Tea is green."))
+    other = home.add_project("other")
+    home.write(other / "retry.py", "pass")
+    git(other, "add", ".")
+    git(other, "commit", "-m", "Retry")
+    agent = connect(project=other)
+    agent.remember("Walrus calls are retried.", layer="project", entryPoint="retry.py")
+    git(other, "rm", "retry.py")
+    git(other, "commit", "-m", "Stop retrying")
+
+    def served():
+        return ["stale" in each for each in agent.call("recall", query="walrus")["entries"]]
+
+    page.goto(link())
+    expect(page.get_by_text("Nothing needs you")).to_be_visible()
+    choose_project(page, "All projects")
+    search(page, "walrus")
+    expect(page.locator("main li")).to_contain_text("It names retry.py, which was deleted")
+    follow(page, "Overview")
+    for button, settled in (("It still holds", [False]), ("Delete", [])):
+        press(page, button)
+        expect(page.get_by_text("Nothing needs you")).to_be_visible()
+        assert served() == settled
+        press(page, "Undo")
+        assert served() == [True]
+
+
+def test_a_contradiction_is_settled_either_way_or_both_stay(home, page, link, agent):
+    home.write_facts(fact(OLDER), fact(NEWER, createdAt=1787671066130))
+    page.goto(link())
+    for button, kept in (("Keep the newer", {NEWER}), ("Keep the older", {OLDER}), ("Both hold", {OLDER, NEWER})):
+        expect(page.locator("article .entry")).to_have_text([OLDER, NEWER])
+        press(page, button)
+        expect(page.get_by_text("Nothing needs you")).to_be_visible()
+        entries = agent.call("recall", query="upload limit")["entries"]
+        assert {each["entry"] for each in entries if "stale" not in each} == kept and len(entries) == len(kept)
+        press(page, "Undo")
+
+
+def test_a_client_that_stopped_calling_is_ignored_or_connected_again(home, page, link):
+    session = ClaudeCode(home)
+    home.report("install", "claude-code")
+    session.turn("Hello there.")
+    card = page.get_by_role("heading", name="Claude Code has stopped calling")
+    page.goto(link())
+    expect(page.get_by_text("Nothing needs you")).to_be_visible()
+
+    (last_call,) = (home.dsh / "cache").rglob("last-call/claude-code")
+    os.utime(last_call, (time.time() - 8 * 86_400,) * 2)
+    page.reload()
+    press(page, "Ignore")
+    expect(card).to_have_count(0)
+    press(page, "Undo")
+    expect(card).to_be_visible()
+
+    session.turn("Hello again.")
+    hooks = home.write(home.path / ".claude" / "settings.json", "{}")
+    page.reload()
+    press(page, "Connect it again")
+    expect(card).to_have_count(0)
+    assert "hooks" in json.loads(hooks.read_bytes())
+    press(page, "Undo")
+    assert hooks.read_bytes() == b"{}"
+
+
+def test_history_and_review_reach_every_project(home, page, link, connect):
+    agents = [connect(project=home.add_project(name)) for name in ("north", "south")]
+    gone = agents[0].remember("Walrus builds are cached.", layer="project")["id"]
+    agents[0].call("memory-delete", id=gone)
+    for agent, subject in zip(agents, ("migrations", "linters"), strict=True):
+        for scope in ("general", "ci"):
+            agent.remember(f"Run the {subject} first{'!' if scope == 'ci' else '.'}", layer="project", scope=scope)
+
+    enter(page, link, "Facts")
+    choose_project(page, "All projects")
+    follow(page, "History")
+    press(page, "Bring it back")
+    assert [agent.recall("walrus") for agent in agents] == [["Walrus builds are cached."], []]
+    press(page, "Delete it again")
+    expect(page.get_by_role("status")).to_contain_text("Deleted.")
+    assert agents[0].recall("walrus") == []
+
+    follow(page, "Review")
+    press(page, "Run review")
+    expect(page.locator("article")).to_have_count(2)
+    for _ in agents:
+        press(page, "Keep only this")
+    assert [len(agent.recall("run first")) for agent in agents] == [1, 1]
+
+
+def test_a_finding_shows_all_its_copies_and_is_fixed_dismissed_or_settled_for_another(home, page, link, agent):
+    copies = [f"Run the migrations before the server{end}" for end in (".", "!", "")]
+    home.write_facts(*(fact(text, createdAt=1786701066130 + n) for n, text in enumerate(copies)))
+    enter(page, link, "Facts")
+    follow(page, "Review")
+    press(page, "Run review")
+    expect(page.locator("article li .labels")).to_have_text([re.compile(r"lessons\s*user\s*2026-08-1\d")] * 3)
+
+    press(page, "Apply fix")
+    assert agent.recall("migrations") == [copies[2]]
+    press(page, "Undo")
+    assert len(agent.recall("migrations")) == 3
+    press(page, "Dismiss")
+    expect(page.get_by_text("No open findings")).to_be_visible()
+    press(page, "Undo")
+    with page.expect_navigation():
+        page.locator("article li", has_text=copies[1]).get_by_role("button").click()
+    assert agent.recall("migrations") == [copies[1]]

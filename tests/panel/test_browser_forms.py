@@ -1,0 +1,129 @@
+"""In Chromium: forms keep what was typed, ticked or paid for, and say what happens."""
+
+import os
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from dsh_memory_mcp.base import settings
+from tests.fake_provider import KEY, Reply, provider_fixture  # noqa: F401
+from tests.panel.steps import choose_project, enter, follow, press
+from tests.support import fact
+
+pytestmark = pytest.mark.browser
+
+OFFERED = [
+    "Back up a database before changing its schema.",
+    "Never force-push a shared branch.",
+    "Pin each dependency.",
+]
+
+
+def global_facts(agent):
+    return [each["entry"] for each in agent.call("memory-find", layer="global")["entries"]]
+
+
+@pytest.mark.parametrize("source", ["document", "other layers"])
+def test_candidates_are_chosen_one_by_one_and_paid_for_once(home, provider, page, link, agent, source):
+    offer = {"type": "rules", "domain": "RedLines", "scope": "any", "verdict": "pass"}
+    provider.answer({"candidates": [offer | {"entry": entry} for entry in OFFERED]})
+    home.write_facts(fact("We lost the orders table once."))
+    enter(page, link, "Global")
+    if source == "document":
+        page.get_by_label("Extract from a document").set_input_files(home.write(home.path / "a.txt", "先备份。\r\n"))
+        press(page, "Extract")
+    else:
+        follow(page, "Estimate the cost")
+        assert provider.requests == []
+        press(page, "Ask the model")
+    calls = len(provider.requests)
+    page.reload()
+    press(page, "Dark")
+    agent.remember("Tea is green.")
+    assert global_facts(agent) == []
+
+    page.get_by_label(OFFERED[1]).check()
+    press(page, "Write the ticked ones")
+    page.get_by_label(OFFERED[0]).check()
+    press(page, "Discard the ticked ones")
+    expect(page.locator("label .entry")).to_have_text([OFFERED[2]])
+    assert (global_facts(agent), len(provider.requests)) == ([OFFERED[1]], calls)
+
+
+def test_one_fact_is_promoted_without_a_provider_and_never_stored_twice(home, page, link, agent):
+    home.write_facts(fact("Ana force-pushed main once."))
+    enter(page, link, "Ana force-pushed main once.")
+    page.get_by_text("Promote to the global layer").click()
+    page.get_by_label("Worded so that").fill(OFFERED[1])
+    press(page, "Promote")
+    follow(page, "Global")
+    page.get_by_label("Write one yourself").fill(OFFERED[1] + "\n")
+    page.get_by_label("Type").select_option("lessons")
+    press(page, "Add")
+    expect(page.get_by_role("status")).to_have_text("It was already stored.")
+    assert global_facts(agent) == [OFFERED[1]]
+
+
+def test_refused_settings_keep_what_was_ticked_and_name_the_key_in_use(home, page, link, monkeypatch):
+    monkeypatch.setenv("DEEPSEEK_API_KEY", "made-up-key-2204")
+    home.report("config", "set", "provider", "deepseek-official")
+    home.report("config", "set", "apiKey", KEY)
+    enter(page, link, "Settings")
+    expect(page.get_by_text("The stored key is in use.")).to_be_visible()
+    page.get_by_label("Remove the key").check()
+    page.get_by_label("root", exact=True).fill(str(home.write(home.path / "a-file", "")))
+    press(page, "Save")
+    expect(page.get_by_role("alert")).to_contain_text("is a file")
+    page.get_by_label("root", exact=True).fill(str(home.path / "vault"))
+    press(page, "Save")
+    assert settings.load(os.environ).api_key == ""
+    expect(page.get_by_text("The key in DEEPSEEK_API_KEY is in use.")).to_be_visible()
+
+
+def test_typing_is_not_lost_to_a_deletion_or_unasked_to_another_page(page, link, agent):
+    def stay(question):
+        asked.append(question.type)
+        question.dismiss()
+
+    fact_id, asked = agent.remember("Tea is green.")["id"], []
+    enter(page, link, "Tea is green.")
+    page.on("dialog", stay)
+    page.get_by_label("Cues").press_sequentially("what to drink")
+    with page.expect_event("dialog"):
+        page.get_by_role("link", name="Notes").click(no_wait_after=True)
+    assert asked == ["beforeunload"]
+
+    agent.call("memory-delete", id=fact_id)
+    press(page, "Save")
+    expect(page.get_by_role("alert")).to_contain_text("has been deleted")
+    expect(page.locator("section", has_text="What you typed")).to_contain_text("what to drink")
+
+
+def test_filters_outlast_a_switch_of_project_and_dates_work_in_either_order(home, page, link):
+    home.write_facts(fact("Use Redis.", type="rules"), fact("Redis is slow."), fact("Old.", type="rules", createdAt=1))
+    enter(page, link, "Facts")
+    page.get_by_text("Filters", exact=True).click()
+    page.get_by_label("Type").select_option("rules")
+    page.get_by_label("From").fill("2026-09-01")
+    page.get_by_label("To", exact=True).fill("2026-08-01")
+    press(page, "Apply")
+    expect(page.get_by_role("status")).to_contain_text("swapped")
+    choose_project(page, "All projects")
+    expect(page.locator("main .entry")).to_have_text(["Use Redis."])
+
+
+def test_findings_errors_and_a_providers_failure_are_in_chinese(home, provider, page, link):
+    provider.answer(Reply("", status=402))
+    home.write_facts(fact("先迁移数据库再启动服务。"), fact("先迁移数据库再启动服务！"))
+    enter(page, link, "Facts")
+    press(page, "中文")
+    follow(page, "审查")
+    press(page, "开始审查")
+    expect(page.locator("article")).to_contain_text("它们的措辞相同。")
+    expect(page.locator("article")).not_to_contain_text(re.compile("[A-Za-z]"))
+    page.get_by_role("checkbox").check()
+    press(page, "开始审查")
+    expect(page.get_by_role("alert")).to_have_text(
+        "模型调用失败：模型服务返回 HTTP 402。没有任何改动。不用模型也可以审查。请为账户充值。"
+    )

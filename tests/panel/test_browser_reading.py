@@ -1,0 +1,125 @@
+"""In Chromium: searching, and reading a vault and a conversation."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.clients.sessions import ClaudeCode, said
+from tests.panel.steps import enter, follow, press, search
+from tests.support import fact, git, turn
+
+pytestmark = pytest.mark.browser
+
+NOTE = """First line
+second line, with a [plain link](../the%20plan.md) and [[the plan#Step two]].[^why]
+
+![[box.svg|40]] ![elsewhere](https://example.invalid/pixel.png)
+
+> [!warning] Mind the cache
+> It outlives a deploy.
+
+- [x] done
+- [ ] open
+
+![[the plan#Step one]]
+
+[^why]: Because of the audit.
+"""
+
+
+def test_one_search_covers_every_source(home, page, link):
+    home.write_facts(fact("Walrus builds are cached."))
+    home.write("digest/walrus.md", "The walrus release is monthly.")
+    home.write_rows("session/dialog/s.jsonl", [turn("We moved the walrus queue to Redis.")])
+    home.write(home.project / "docs" / "adr.md", "# Queues\n\nWalrus jobs run in order.\n")
+    git(home.project, "add", ".")
+    git(home.project, "commit", "-m", "Teach walrus to retry", "-m", "The gateway drops calls.")
+    page.goto(link())
+    search(page, "walrus")
+    sources = page.get_by_role("navigation", name="Source").get_by_role("link")
+    expect(sources).to_have_text(["Any 5", "fact 1", "note 1", "dialog 1", "commit 1", "document 1"])
+    for source, text in (("commit 1", "The gateway drops calls."), ("document 1", "Walrus jobs run in order.")):
+        search(page, "walrus")
+        follow(page, source)
+        page.locator("main .entry").click()
+        expect(page.locator("article")).to_contain_text(text)
+
+
+def test_a_vault_reads_as_in_obsidian(home, page, link):
+    home.write("digest/wiki/tour.md", NOTE)
+    home.write("digest/the plan.md", "## Step one\n\nTag it.\n\n" + "Wait.\n\n" * 60 + "## Step two\n\nShip it.\n")
+    home.write("pictures/box.svg", '<svg xmlns="http://www.w3.org/2000/svg" width="8" height="8"/>')
+    enter(page, link, "Notes")
+    follow(page, "tour")
+    prose = page.locator(".prose")
+    assert prose.locator("p").first.inner_text().startswith("First line\nsecond line")
+    expect(prose.locator("img")).to_have_js_property("naturalWidth", 8)
+    expect(prose.locator(".callout header")).to_have_text("Mind the cache")
+    assert [box.is_checked() for box in prose.get_by_role("checkbox").all()] == [True, False]
+    expect(prose.locator(".embed")).to_contain_text("Tag it.")
+    expect(prose).not_to_contain_text(re.compile(r"\[\[|\[!|\[\^|Ship it"))
+    prose.locator(".footnote-ref a").click()
+    expect(page.locator(":target")).to_contain_text("Because of the audit.")
+
+    follow(page, "the plan › Step two")
+    expect(page.get_by_role("heading", name="Step two")).to_be_in_viewport()
+    page.go_back()
+    follow(page, "plain link")
+    expect(page.get_by_text("Tag it.")).to_be_in_viewport()
+
+
+def test_a_conversation_is_titled_by_its_request_and_opens_at_the_hit(home, page, link):
+    filler = [turn(f"Step {n} went well.", "assistant") for n in range(130)]
+    found = turn("Run this for the walrus:\n\n```sh\nmake cache\n```", "assistant")
+    home.write_rows("session/dialog/a.jsonl", [turn("Why is the build slow?"), *filler, found, *filler[:30]])
+    home.write_rows("session/dialog/b.jsonl", [turn("Rename the cart.", at="2026-03-06T09:00:00.000Z")])
+    enter(page, link, "Dialog")
+    expect(page.locator("main .entry")).to_have_text(["Rename the cart.", "Why is the build slow?"])
+    search(page, "walrus")
+    follow(page, "Why is the build slow?")
+    expect(page.locator(".marked pre code")).to_have_text("make cache")
+    expect(page.locator(".marked")).to_be_in_viewport()
+
+
+def test_a_conversation_folds_its_work_shows_what_was_told_and_loses_an_erased_turn(home, page, link, agent):
+    rule = agent.remember("Never deploy on Fridays.", type="rules")["entry"]
+    session = ClaudeCode(home)
+    session.start()
+    session.ask("Fix the login test.")
+    session.use("Bash", {"command": "pytest"}, "KeyError: 'tenant'", failed=True)
+    session.fire("Stop", last_assistant_message="The fixture lacked a tenant.")
+    session.log("assistant", "The fixture lacked a tenant.")
+    session.turn("My door code is in the walrus drawer.", "Noted.")
+
+    enter(page, link, "Dialog")
+    follow(page, "Fix the login test.")
+    error, told = page.locator("pre", has_text="KeyError"), page.get_by_role("link", name=rule)
+    expect(error).to_be_hidden()
+    page.locator(".fold > summary", has_text="pytest").click()
+    expect(error).to_be_visible()
+    page.get_by_text("Told unasked: 1").click()
+    expect(page.locator("li", has=told)).to_contain_text("a standing rule")
+
+    page.locator(".turn", has_text="door code").get_by_text("Erase", exact=True).click()
+    press(page, "Erase this turn for good")
+    expect(page.locator("main")).not_to_contain_text("walrus")
+    session.turn("Thanks.")
+    assert "The fixture lacked a tenant." in said(home)
+    assert home.holding("walrus drawer") == [session.transcript]
+
+
+def test_the_heatmap_shows_the_days_of_writing(home, page, link, agent):
+    home.report("config", "set", "dreamTimeZone", "UTC")
+    today = datetime.now(UTC).date()
+    first, deadline = today - timedelta(days=20), today + timedelta(days=60)
+    home.write("digest/old.md", f"---\nupdated: {first}\n---\nBegun.\n")
+    agent.call("memory_write", path="digest/old.md", content="Continued.", mode="append")
+    home.write(f"digest/deadline-{deadline}.md", "File the taxes.")
+    enter(page, link, "Status")
+    days = page.get_by_role("group", name="The last 26 weeks").get_by_role("link")
+    assert [day.get_attribute("title") for day in days.all()] == [
+        f"{first} · normal · notes: 1, facts: 0",
+        f"{today} · normal · notes: 2, facts: 0",
+    ]
