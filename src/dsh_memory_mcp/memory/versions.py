@@ -155,7 +155,8 @@ def _current(memory: Memory, version: Version) -> str | None:
 def _readable(version: Version, text: str | None) -> list[str]:
     with suppress(Invalid):
         if text and version.kind == "fact":
-            return [files.printable(f"{key}: {value}") for key, value in files.parse_object(text.encode()).items()]
+            fields = (files.printable(f"{key}: {value}") for key, value in files.parse_object(text.encode()).items())
+            return [line for field in fields for line in field.replace("\n", "\n  ").splitlines()]
     return (text or "").splitlines()
 
 
