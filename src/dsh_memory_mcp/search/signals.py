@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from rank_bm25 import BM25Okapi
 
 from dsh_memory_mcp.base import clock
-from dsh_memory_mcp.search import bm25, exchanges
+from dsh_memory_mcp.search import exchanges
 from dsh_memory_mcp.search.database import Row
 from dsh_memory_mcp.search.query import Query
 from dsh_memory_mcp.search.terms import Terms
@@ -27,6 +28,7 @@ WEIGHTS = {
     "length": 0.25,
     "date": 0.3,
 }
+K1, B = 0.8, 0.4  # memory is short texts, in which a repeated word or a greater length says little
 _WORDS_POWER = 1.2  # a small share of the query's words is mostly chance, and must not outvote meaning
 _LENT_BY_NEIGHBOUR = {-2: 0.45, -1: 0.75, 1: 0.45}
 _SMALL_TALK, _SELF_CONTAINED = 4, 100  # tokens: the shortest turn that borrows in full, and one that borrows half
@@ -37,9 +39,9 @@ _MOST_FOR_NO_ANSWER = 0.35  # less than the weakest match by meaning
 # What it takes to fit, on the scale of closeness.
 _WORDS_AS_EVIDENCE = 0.3
 _COVERAGE_ALONE = 0.4  # one rare word of two, where the store lacks the other
-_FLOOR_OF_ONE, _FLOOR_GROWTH, _HIGHEST_FLOOR = 0.17, 0.04, 0.33
+_FLOOR_OF_ONE, _FLOOR_GROWTH, _HIGHEST_FLOOR = 0.17, 0.04, 0.315
 _HIGHER_WITH_CUES = 0.05  # cues bring a fact closer to any question on its subject
-_FLOOR_OF_THE_REST, _SHARE_OF_BEST = 0.24, 0.25
+_FLOOR_OF_THE_REST, _SHARE_OF_BEST = 0.2, 0.25
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ def measure(rows: list[Row], query: Query, terms: Terms, closeness: Column | Non
     """`slices` tells of each turn in how many items it was cut."""
     turns = np.array([row["turn"] for row in rows], dtype=bool)
     lengths = np.array([row["length"] for row in rows])
-    by_term = bm25.scores(rows, terms) / terms.weight
+    by_term = _bm25(rows, terms) / terms.weight
     coverage = ((by_term > 0) @ np.array([terms.idf(term) for term in terms.known]) / terms.weight).clip(max=1)
     # "OK" and "thanks" stand beside everything, and the model finds them a little like everything.
     substance = np.where(turns, (lengths / _SMALL_TALK).clip(max=1), 1)
@@ -91,6 +93,23 @@ def measure(rows: list[Row], query: Query, terms: Terms, closeness: Column | Non
         meaning = meaning - _HIGHER_WITH_CUES * np.array([bool(row["cues"]) for row in rows])
         fits = _stands_out(meaning, own + borrowed, coverage, echoes | says_nothing)
     return Measured(signals, fits, closeness, coverage, echoes, says_nothing)
+
+
+def _bm25(rows: list[Row], terms: Terms) -> Column:
+    """By row and known term. rank-bm25 scores the candidates, with the whole store's statistics."""
+    known = set(terms.known)
+    if not known:
+        return np.zeros((len(rows), 0))
+    scorer = _StoreBM25([[token for token in row["tokens"].split() if token in known] for row in rows], k1=K1, b=B)
+    scorer.doc_len = np.array([row["length"] for row in rows])
+    scorer.avgdl = terms.mean_length
+    scorer.idf = {term: terms.idf(term) for term in known}
+    return np.column_stack([scorer.get_scores([term]) for term in terms.known])
+
+
+class _StoreBM25(BM25Okapi):  # type: ignore[misc]
+    def _calc_idf(self, nd: dict[str, int]) -> None:
+        """The candidates' own frequencies say nothing about the store's."""
 
 
 def _stands_out(meaning: Column, words: Column, coverage: Column, mirrors: Column) -> Column:
