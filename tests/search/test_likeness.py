@@ -59,6 +59,7 @@ def test_rivals_are_found_by_stored_vectors_alone(semantic, home, memory, monkey
         (fact("Deploys happen on Monday"), fact("Deploys happen on Thursday")),
         (fact("Squash commits when merging."), fact("Never squash commits when merging.")),
         (fact("每个订单最多使用三张优惠券。"), fact("每个订单最多使用五张优惠券。")),
+        (fact("每人最多绑定二十个设备。"), fact("每人最多绑定五十个设备。")),
         (IN_REDIS, IN_POSTGRES),
     ],
 )
@@ -73,6 +74,8 @@ def test_two_answers_to_one_matter_are_rivals(home, memory, old, new):
         ("The API listens on port 8080 in staging.", "The API listens on port 443 in production."),
         ("Debug logging is on in staging.", "Debug logging is on in production."),
         ("Invoices are kept for ten years.", "Contracts are kept for ten years."),
+        ("Interns can read the audit log.", "Interns cannot export the audit log."),
+        ("礼券可以在门店使用。", "礼券可以在门店使用，也能兑换成积分。"),
         ("Go files are indented with tabs.", "Go files are indented with tabs, as gofmt wants."),
         ("测试环境的日志保留三天。", "生产环境的日志保留三十天。"),
     ],

@@ -68,9 +68,10 @@ def test_a_long_turn_gives_one_hit_that_holds_the_match(home, agent):
 
 def test_of_two_near_duplicates_the_newer_comes_first(home, agent):
     old, new = "Deploys happen on Monday", "Deploys happen on Thursday afternoon"
-    home.write_facts(fact(old, createdAt=JANUARY), fact(new, createdAt=JUNE))
-    assert agent.recall("when do deploys happen") == [new, old]
-    assert agent.recall("deploys on Monday") == [old, new]
+    home.write_rows("session/dialog/a.jsonl", [turn(old, at="2026-01-05T09:00:00Z")])
+    home.write_rows("session/dialog/b.jsonl", [turn(new, at="2026-06-05T09:00:00Z")])
+    assert [hit["text"] for hit in agent.search("when do deploys happen")] == [new, old]
+    assert [hit["text"] for hit in agent.search("deploys happen on Monday")] == [old, new]
 
 
 def test_a_rule_does_not_fade_with_age(home, agent):

@@ -10,7 +10,7 @@ from dsh_memory_mcp.facts.record import NO_PATH, Fact
 from dsh_memory_mcp.memory import indexing
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.search import candidates
-from dsh_memory_mcp.search.candidates import Vector
+from dsh_memory_mcp.search.candidates import CLOSER_BY_CUES, Vector
 from dsh_memory_mcp.search.model.embedder import ModelUnavailable
 from dsh_memory_mcp.search.tokens import is_mostly_chinese, overlap, tokens
 from dsh_memory_mcp.search.view import Filter, StoredFact
@@ -21,16 +21,17 @@ _SAME_SENTENCE = 0.6  # the share of common words from which a difference is a c
 _SAME_PATTERN = 0.5
 _MAX_CUES = 8
 
-# Evidence is on the scale of closeness. Cues bring any two facts closer, and a translation lies further away.
-_FOR_WORDS, _FOR_SCOPE, _FOR_PATH, _FOR_TRANSLATION, _AGAINST_CUES = 0.15, 0.11, 0.1, 0.04, 0.1
-_SIMILAR, _RIVAL, _BEYOND_DOUBT = 0.38, 0.5, 0.75
-_UNRELATED_TEXTS = 0.2  # below this closeness two facts are merely needed at the same moment
+# Evidence is on the scale of closeness, on which a translation lies a little further away.
+_FOR_WORDS, _FOR_SCOPE, _FOR_PATH, _FOR_TRANSLATION = 0.15, 0.11, 0.1, 0.04
+_SIMILAR = 0.32  # low, as a free rewording comes little closer than chance, and the agent is the judge
+_CLEARLY_SIMILAR, _RIVAL = 0.38, 0.5
+_UNRELATED_TEXTS = 0.1  # below this closeness two facts are merely needed at the same moment
 _SAME_CUES = 0.35
 _AS_LIKELY = 0.15  # this far behind the likeliest, a fact only shares the topic
 
 _NEWS = re.compile(
     r"\b(?:no longer|any ?more|(?:switched|moved|migrated|changed) (?:to|from)|replace[sd]|from now on|as of)\b"
-    r"|不再|改[用为成到]|换[成用到]|迁移?到|已经?(?:弃用|下线|废弃)|取代|今后"
+    r"|不再|改[用为成到]|(?<![兑转交])换[成用到]|迁移?到|已经?(?:弃用|下线|废弃)|取代|今后"
 )
 _NEGATION = re.compile(r"\b(?:not?|never|cannot|avoid|without|\w+n['’]t)\b|不要?|[勿没]|(?<![区分特级类识])别|禁止")
 # Facts about different members of one family are both true, however alike they read.
@@ -63,9 +64,9 @@ def similar(memory: Memory, fact: Fact, wanted: Filter | None = None) -> list[St
     for other, closeness in near:
         if vector is not None and closeness is None:
             closeness = _closeness(memory, vector, _vector(memory, other.fact))
-        evidence, is_rewritten = _evidence(fact, other.fact, closeness), worded_alike(fact, other.fact)
-        if is_rewritten or evidence >= _SIMILAR:
-            alike.append((evidence + is_rewritten, other))
+        evidence = _evidence(fact, other.fact, closeness) + worded_alike(fact, other.fact)
+        if evidence >= (_CLEARLY_SIMILAR if closeness is None else _SIMILAR):
+            alike.append((evidence, other))
     shown: list[StoredFact] = []
     for _, other in sorted(alike, key=lambda each: (each[0], each[1].fact.created_at), reverse=True):
         texts = _closeness(memory, *(indexing.vector_of(memory, each.entry) for each in (fact, other.fact)))
@@ -85,7 +86,7 @@ def rivals(memory: Memory, facts: Iterable[Fact]) -> dict[str, list[Fact]]:
     near = candidates.facts_near(reader, facts, candidates.stored_vectors(reader, facts))
     found = {}
     for fact, others in zip(facts, near, strict=True):
-        close = [each for each in others if each.closeness is None or each.closeness >= _SIMILAR]
+        close = [each for each in others if each.closeness is None or each.closeness >= _CLEARLY_SIMILAR]
         evidence = {other.fact: _evidence(fact, other.fact, closeness) for other, closeness in close}
         likeliest = max(evidence.values(), default=0)
         found[fact.id] = [
@@ -105,7 +106,7 @@ def _evidence(one: Fact, other: Fact, closeness: float | None) -> float:
         return 2 * labels + max(words, _shared(one.cues, other.cues) if labels else 0)
     translated = is_mostly_chinese(one.entry) != is_mostly_chinese(other.entry)
     with_cues = bool(one.cues) + bool(other.cues)
-    return closeness + labels + _FOR_WORDS * words + _FOR_TRANSLATION * translated - _AGAINST_CUES * with_cues
+    return closeness + labels + _FOR_WORDS * words + _FOR_TRANSLATION * translated - CLOSER_BY_CUES * with_cues
 
 
 def _are_rivals(one: Fact, other: Fact, evidence: float) -> bool:
@@ -119,18 +120,24 @@ def _are_rivals(one: Fact, other: Fact, evidence: float) -> bool:
     if same_pattern:
         return _differ_in_one_value(ours, theirs)
     answer_the_same = not set(_cues(one)).isdisjoint(_cues(other)) or _shared(one.cues, other.cues) >= _SAME_CUES
-    return evidence >= _BEYOND_DOUBT or (answer_the_same and _same_scope(one, other))
+    return answer_the_same and _same_scope(one, other)
 
 
 def _differ_in_one_value(ours: str, theirs: str) -> bool:
     """A changed decision keeps its subject. Two changes, or one at the start, are mostly another subject's value."""
-    here, there = (tokens(_NEGATION.sub(" ", text), bigrams=False)[:100] for text in (ours, theirs))
+    here, there = (_whole_words(_NEGATION.sub(" ", text)) for text in (ours, theirs))
     edits = [edit for edit in SequenceMatcher(None, here, there, autojunk=False).get_opcodes() if edit[0] != "equal"]
     if edits and edits[-1][0] != "replace" and (edits[-1][2], edits[-1][4]) == (len(here), len(there)):
         edits.pop()  # one of them only goes on to say more
-    if not edits:
-        return bool(_NEGATION.search(ours)) != bool(_NEGATION.search(theirs))
+    if bool(_NEGATION.search(ours)) != bool(_NEGATION.search(theirs)):
+        return not edits
     return len(edits) == 1 and edits[0][0] == "replace" and edits[0][1] > 0
+
+
+def _whole_words(text: str) -> list[str]:
+    """Without the shorter words inside a Chinese one, which two different values may share."""
+    words = tokens(text, bigrams=False)[:100]
+    return [word for word in words if word.isascii() or not any(word in other != word for other in words)]
 
 
 def _about_different_members(ours: str, theirs: str) -> bool:

@@ -19,6 +19,7 @@ from dsh_memory_mcp.search.view import StoredFact, View
 
 Vector = NDArray[Any]
 
+CLOSER_BY_CUES = 0.1  # cues bring a fact this much closer to any other
 _BY_WORDS_FOR_EACH_HIT, _FEWEST_BY_WORDS, _PLENTY = 10, 40, 150
 _BY_MEANING = 80
 _NEAR_BY_WORDS, _NEAR_BY_MEANING = 5, 10  # to a fact, which may be among them itself
@@ -92,7 +93,8 @@ def facts_near(reader: Reader, facts: list[Fact], meanings: list[Vector | None])
         else:
             rows += vectors.nearest(view, vector, 4 * _NEAR_BY_MEANING)
             closeness = vectors.closeness_of(view, rows, vector)
-        chosen = [*range(by_words), *(by_words + np.argsort(-closeness[by_words:])[:_NEAR_BY_MEANING])]
+        fair = closeness - CLOSER_BY_CUES * np.array([bool(row["cues"]) for row in rows])
+        chosen = [*range(by_words), *(by_words + np.argsort(-fair[by_words:])[:_NEAR_BY_MEANING])]
         others = {rows[index]["fact_id"]: index for index in chosen if rows[index]["fact_id"] != fact.id}.values()
         return [
             Near(stored, None if np.isnan(closeness[index]) else float(closeness[index]))
