@@ -3,6 +3,7 @@
 import json
 import sys
 import uuid
+from itertools import count
 
 from dsh_memory_mcp.base import clock
 from tests.support import jsonl
@@ -13,6 +14,12 @@ else:
     from backports import zstd
 
 PATIENT = ("--deadline", "600")  # no test depends on the machine's speed
+_sessions = count()
+
+
+def new_id():
+    """Later ones sort later, so that dialog files are listed in the order in which their sessions began."""
+    return f"{next(_sessions):08x}{str(uuid.uuid4())[8:]}"
 
 
 def hook(home, client, **payload):
@@ -38,7 +45,7 @@ class ClaudeCode:
     client = "claude-code"
 
     def __init__(self, home, project=None, session=None):
-        self.home, self.cwd, self.session = home, project or home.project, session or str(uuid.uuid4())
+        self.home, self.cwd, self.session = home, project or home.project, session or new_id()
         self.transcript = self._transcript()
         self.transcript.parent.mkdir(parents=True, exist_ok=True)
 
@@ -122,7 +129,7 @@ class DeepSeekHarness(ClaudeCode):
     client = "dsh"
 
     def __init__(self, home, project=None, session=None, **head):
-        super().__init__(home, project, session or f"session-{uuid.uuid4()}")
+        super().__init__(home, project, session or f"session-{new_id()}")
         self.write({"type": "session", "id": self.session, "cwd": str(self.cwd), "createdAt": clock.now()} | head)
 
     def log(self, role, content, source="user"):

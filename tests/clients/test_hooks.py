@@ -152,10 +152,10 @@ def test_a_held_lock_does_not_keep_the_answer_or_the_client_waiting(home):
     home.write_facts(fact("Ship on Tuesdays.", type="rules"))
 
     with files.write_lock():
-        result = run_installed(stdin={"hook_event_name": "SessionStart", "session_id": "s"})
+        result = run_installed(*PATIENT, stdin={"hook_event_name": "SessionStart", "session_id": "s"})
 
-    assert result.returncode == 0
-    assert b"Ship on Tuesdays." in result.stdout or b"Call recall" in result.stdout
+    assert (result.returncode, result.stderr) == (0, b"")
+    assert b"Ship on Tuesdays." in result.stdout
 
 
 def test_a_client_that_never_closes_stdin_is_not_kept_waiting():

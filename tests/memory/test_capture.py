@@ -56,7 +56,7 @@ def test_the_files_are_named_and_laid_out_as_the_plugin_does_it(home, homeless):
 def test_sessions_with_awkward_names_get_files_of_their_own(agent):
     names = ["会话", "对话", "../..", ".hidden"]
 
-    paths = {agent.call("memory_capture", user="The heron flies.", session=name)["path"] for name in names}
+    paths = {agent.call("memory_capture", user=f"The heron flies to {name}.", session=name)["path"] for name in names}
 
     assert set(agent.paths("heron")) == paths
     assert len(paths) == len(names)

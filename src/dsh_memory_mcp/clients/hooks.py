@@ -156,8 +156,8 @@ class _Hook:
         self.outcome.stderr = "\n".join(self._memory.notices)
 
     def _start(self) -> None:
+        self._say(_NOT_READY)  # before anything is opened, which may be what takes too long
         memory, event = self._memory, self.event
-        self._say(_NOT_READY)
         news = self._news()
         self._say(_NOT_READY, *news)
         self._say(reminders.at_start(memory, event.session, event.source), *news)
