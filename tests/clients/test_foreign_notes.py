@@ -11,7 +11,7 @@ from dsh_memory_mcp.base.errors import Invalid
 from dsh_memory_mcp.clients import foreign_notes
 from dsh_memory_mcp.memory import Memory
 from dsh_memory_mcp.memory.caller import Caller
-from tests.clients.sessions import Codex
+from tests.clients.sessions import Codex, hook
 from tests.support import git
 
 
@@ -195,3 +195,19 @@ def test_a_tracked_document_and_its_import_are_one_hit(home, agent):
     git(home.project, "add", ".")
 
     assert home.report("import", "docs")["notes"] == len(agent.search("rabbitmq")) == 1
+
+
+@pytest.mark.parametrize("owner", ["claude-code", "cursor"])
+def test_a_client_is_not_reminded_of_a_file_that_it_loads_itself(home, owner):
+    own = {
+        "claude-code": claude_folder(home, home.project) / "memory/MEMORY.md",
+        "cursor": home.project / ".cursorrules",
+    }
+    home.write(own[owner], "The invoice export job times out unless the ledger table is vacuumed first.")
+    home.report("import")
+    asked = {"hook_event_name": "UserPromptSubmit", "cwd": str(home.project)}
+    asked["prompt"] = "Why does the invoice export job time out on the ledger table?"
+
+    told = [hook(home, client, session_id=client, **asked) for client in (owner, "codex")]
+
+    assert ["vacuumed" in each for each in told] == [False, True]

@@ -28,6 +28,8 @@ _INSTRUCTIONS = re.compile(
     r"(?i)^repo:(?:.*/)?(?:(?:agents|claude|gemini|qwen)(?:\.local|\.override)?\.md$|copilot-instructions\.md$"
     r"|\.(?:claude|cursor)/rules/|\.github/instructions/)"
 )
+# Imported from a file that one client loads itself. To the others it is news.
+_IMPORTED_FROM = {"claude-code": r"claude-code/MEMORY\.md", "cursor": r"(?:.*/)?_cursor(?:/rules/.*|rules\.md)"}
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ def matches(
     hits = search.search(memory, topic.text, limit=_HITS + spare, skip=present, ignore=prompts.routine(), reader=reader)
     found: list[Match] = []
     for hit in hits:
-        if not (is_heard(hit) or _is_at_hand(hit, topic)):
+        if not (is_heard(hit) or _is_at_hand(hit, topic) or _is_the_clients_own(hit, memory.client)):
             match = next((each for each in found if each.takes(hit)), None)
             match.hits.append(hit) if match else found.append(Match([hit], topic))
     floor = _floor(topic, reader.size()) if found else 0
@@ -78,6 +80,11 @@ def _is_at_hand(hit: Hit, topic: Topic) -> bool:
     name = hit.path.removeprefix("repo:").rpartition("/")[2].rpartition(".")[0]
     is_named = re.search(rf"\b{re.escape(name)}(?:\.md)?\b" if name.isupper() else re.escape(f"{name}.md"), topic.text)
     return hit.kind == "document" and bool(is_named or _INSTRUCTIONS.search(hit.path))
+
+
+def _is_the_clients_own(hit: Hit, client: str) -> bool:
+    pattern = _IMPORTED_FROM.get(client.removesuffix(" hook"))
+    return bool(pattern and re.fullmatch(f"digest/imported/[^/]+/{pattern}", hit.path))
 
 
 def _says_something(hit: Hit) -> bool:
