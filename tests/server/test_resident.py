@@ -23,6 +23,7 @@ pytestmark = pytest.mark.usefixtures("resident")
 
 RULE = "Ship only on Tuesdays."
 START = json.dumps({"hook_event_name": "SessionStart", "session_id": "s"})
+PROMPT = json.dumps({"hook_event_name": "UserPromptSubmit", "session_id": "p", "prompt": "Hello."})
 
 
 def run(*arguments, stdin="", cwd=None, **environ):
@@ -309,7 +310,7 @@ def test_a_cold_hook_answers_and_starts_one_unless_it_is_sandboxed(home):
     forbid = "import ctypes, os; ctypes.CDLL(None).prctl(38, 1, 0, 0, 0); os.execvp('lmemory', ['lmemory', 'hook'])"
     patient = {"DSH_MEMORY_HOOK_DEADLINE": "600"}
 
-    assert RULE in run("hook", "dsh", stdin=START, **patient).stdout
+    assert RULE in run("hook", "dsh", stdin=PROMPT, **patient).stdout
     assert RULE in run("hook", stdin=START, CODEX_SANDBOX="seatbelt", **patient).stdout
     if sys.platform == "linux" and "NoNewPrivs:\t0" in Path("/proc/1/status").read_text():
         assert RULE in subprocess.check_output(
@@ -319,7 +320,7 @@ def test_a_cold_hook_answers_and_starts_one_unless_it_is_sandboxed(home):
 
     assert RULE in run("hook", stdin=START, **patient).stdout
     the_resident(home)
-    warm = run("hook", "dsh", stdin=START.replace('"s"', '"t"'), PYTHONPROFILEIMPORTTIME="1", **patient)
+    warm = run("hook", "dsh", stdin=PROMPT.replace('"p"', '"q"'), PYTHONPROFILEIMPORTTIME="1", **patient)
     assert RULE in warm.stdout
     assert "dsh_memory_mcp.cli.hook" in imports_of(warm)
     assert not imports_of(warm) & {"click", "dataclasses", "typing", "pathlib", "dsh_memory_mcp.memory"}
