@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 def load() -> "Service":
     """The slow imports, which wait until the resident listens."""
     gc.disable()
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]  # its command line loads rich, if that is installed
     from dsh_memory_mcp.cli import commands
     from dsh_memory_mcp.resident.service import Service
 
