@@ -1,6 +1,7 @@
 """Where things live."""
 
 import os
+from functools import lru_cache
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 
@@ -39,4 +40,8 @@ def absolute(value: object) -> str | None:
 
 
 def _from_environment(variable: str, default: str) -> Path:
-    return Path(os.environ.get(variable, "").strip() or default).expanduser().absolute()
+    spelled = os.path.expanduser(os.environ.get(variable, "").strip() or default)  # noqa: PTH111
+    return _parsed(spelled).absolute()
+
+
+_parsed = lru_cache(maxsize=8)(Path)  # one prompt asks for the home some seventy times
