@@ -255,6 +255,18 @@ def test_copilot_cli_and_vs_code_are_set_up_and_removed_apart(home):
     assert (connection("copilot").has_hooks, connection("vscode").has_hooks) == (True, False)
 
 
+@pytest.mark.parametrize(("sender", "event_key"), [("copilot", "hook_event_name"), ("vscode", "hookEventName")])
+def test_only_its_own_hook_answers_a_client_that_runs_both(home, sender, event_key):
+    home.write_facts(fact("Ship on Tuesdays.", type="rules"))
+    home.report("install", "vscode", "copilot")
+    (home.path / ".copilot" / "session-state" / "copilot").mkdir(parents=True)
+    start = json.dumps({event_key: "SessionStart", "session_id": sender})
+
+    answers = {name: home.cli("hook", name, "--deadline", 600, stdin=start).stdout for name in ("vscode", "copilot")}
+
+    assert [name for name, answer in answers.items() if answer] == [sender]
+
+
 def test_a_plugin_that_someone_else_wrote_is_neither_replaced_nor_removed(home):
     plugin = home.write(known.client("opencode").hooks_file, "export const Mine = async () => ({});\n")
 
