@@ -78,6 +78,7 @@ def test_a_compressed_transcript_is_read_and_counts_as_its_original(home):
     home.report("import")
 
     assert said(home) == ["Before.", "After."]
+    assert home.report("import")["turns"] == 0  # and an archive with nothing new is not taken for one cut short
 
 
 def test_bad_and_huge_lines_are_passed_over_in_a_file_saved_on_windows(home, monkeypatch):

@@ -58,8 +58,11 @@ class Log:
             raw = self.path.open("rb") if self.content is None else io.BytesIO(self.content)
             with raw:
                 raw.seek(start)
+                lines = cast(BinaryIO, raw)
+                if self.is_packed:  # to zstd, no frame at all is a frame cut short
+                    lines = cast(BinaryIO, zstd.open(raw)) if start < self.size else io.BytesIO()
                 try:
-                    yield raw, cast(BinaryIO, zstd.open(raw)) if self.is_packed else raw
+                    yield raw, lines
                 except EOFError:
                     raise Unfinished(f"{self.path} ends too early; what it holds so far was read.") from None
                 except zstd.ZstdError as error:
