@@ -92,6 +92,14 @@ def test_a_correction_of_something_else_is_not_carried(home, memory):
     assert hit_on(memory, "pool size", 2).correction is None
 
 
+@pytest.mark.parametrize("question", ["what was that command for staging", "staging 用的是哪条命令"])
+def test_a_question_about_a_command_finds_the_work(home, memory, question):
+    ran = "$ pg_restore --clean --dbname staging seed.dump"
+    rows = [turn("Reset staging"), turn(ran, role="work"), turn("Staging is reset.", role="assistant")]
+    home.write_rows("session/dialog/a.jsonl", rows)
+    assert search.search(memory, question)[0].text == ran
+
+
 def test_a_skipped_conversation_crowds_nothing_out(home, memory):
     talk(home, "now", *(f"Kafka lag, take {number}" for number in range(400)))
     talk(home, "then", "The consumer's long and winding story ends in Kafka lag")

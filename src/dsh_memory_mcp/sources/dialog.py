@@ -15,6 +15,7 @@ from dsh_memory_mcp.sources.on_disk import Entry, OnDisk, bookmark_at, resume
 from dsh_memory_mcp.sources.source import Item, Piece, key_of, settled_signature
 
 _ITEMS_IN_A_PIECE = 1000
+_A_COMMAND = "command 命令"  # people ask for "that command", a word which no command holds
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def _items(turn: Turn, line: int, at: int) -> Iterator[Item]:
             end=line,
             at=at,
             text=text,
-            words=passage,
+            words=f"{passage}\n{_A_COMMAND}" if turn.role == "work" and "\n$ " in f"\n{text}" else passage,
             passages=(passage,),
             title=turn.speaker,
             key=key,
