@@ -1,7 +1,8 @@
 """How much of the evidence each system finds.
 
 python benchmarks/quality.py [--locomo FILE] [--cmrc FILE] [--beam FILE]
-                             [--reme COMMAND] [--signals] [--model NAME] [--chart FILE]
+                             [--half tune|aside] [--reme COMMAND] [--signals]
+                             [--model NAME] [--chart FILE]
 """
 
 import argparse
@@ -19,6 +20,7 @@ from rivals import Baseline, ReMe
 from dsh_memory_mcp.memory import Caller
 
 OURS, BASELINE = "dsh-memory-mcp", "rank-bm25 + jieba"
+HALVES = {"tune": slice(0, None, 2), "aside": slice(1, None, 2)}
 
 
 def store(home, collection):
@@ -130,6 +132,7 @@ def main():
     parser.add_argument("--locomo", type=Path, help="LoCoMo conversations, as JSON")
     parser.add_argument("--cmrc", type=Path, help="a split of CMRC 2018, as JSON")
     parser.add_argument("--beam", type=Path, help="coding chats of BEAM, as JSON")
+    parser.add_argument("--half", choices=HALVES, help="ask only every other question, to tune on one half")
     parser.add_argument("--reme", help="the reme command, installed from reme-ai[as] in an environment of its own")
     parser.add_argument("--signals", action="store_true", help="also measure without each signal")
     parser.add_argument("--model", default="", help="another embedding model")
@@ -139,6 +142,8 @@ def main():
     found = defaultdict(lambda: defaultdict(list))
     for set_name, collections in datasets.load(options.locomo, options.cmrc, options.beam).items():
         for collection in collections:
+            if options.half:
+                collection.questions = collection.questions[HALVES[options.half]]
             with tempfile.TemporaryDirectory() as folder:
                 for system, search in systems(
                     Home(folder, DSH_MEMORY_EMBEDDING_MODEL=options.model), collection, options

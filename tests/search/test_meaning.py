@@ -35,6 +35,24 @@ def test_what_was_just_stored_is_found_in_the_other_language(home, agent):
     assert agent.paths("The printer has a paper jam")[0] == "session/dialog/a.jsonl"
 
 
+@pytest.mark.parametrize(
+    ("question", "answer"),
+    [
+        ("how do I install python packages", "Use uv instead of pip for new projects."),
+        ("怎么防止重复扣款", "Every charge request carries an idempotency key"),
+        ("时间字段按哪个时区存", "All timestamps are timestamptz in UTC"),
+    ],
+)
+def test_an_answer_in_other_words_is_found_or_among_the_closest(home, agent, question, answer):
+    others = [fact(each["text"]) for each in TEAM["facts"] if " uv " not in each["text"]]
+    home.write_facts(*others, fact("Use uv instead of pip for new projects."))
+    home.report("index")
+    for tool, key, text in (("recall", "entries", "entry"), ("memory_search", "hits", "text")):
+        reply = agent.call(tool, query=question, limit=5)
+        assert not (reply[key] and reply.get("closest"))
+        assert any(each[text].startswith(answer) for each in reply[key] or reply["closest"]), tool
+
+
 def test_cues_count_in_meaning(agent):
     agent.remember("Use FOO_7 there.", cues="customer was charged twice; duplicate payment")
     assert agent.recall("用户被重复扣款了") == ["Use FOO_7 there."]
@@ -60,7 +78,7 @@ def test_an_exact_term_fits_however_far_the_meaning(home, agent):
     assert agent.paths("zq81x") == ["digest/a.md"]
 
 
-@pytest.mark.parametrize(("keys", "floor"), [((), 0.75), (("cues",), 0.95)])
+@pytest.mark.parametrize(("keys", "floor"), [((), 0.82), (("cues",), 0.95)])
 def test_the_team_set_keeps_its_quality(home, agent, keys, floor):
     rows = {each["id"]: fact(each["text"], **{key: each[key] for key in ("scope", *keys)}) for each in TEAM["facts"]}
     home.write_facts(*rows.values())
