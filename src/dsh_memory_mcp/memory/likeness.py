@@ -25,7 +25,7 @@ _MAX_CUES = 8
 _FOR_WORDS, _FOR_SCOPE, _FOR_PATH, _FOR_TRANSLATION = 0.15, 0.11, 0.1, 0.04
 _SIMILAR = 0.32  # low, as a free rewording comes little closer than chance, and the agent is the judge
 _CLEARLY_SIMILAR, _RIVAL = 0.38, 0.5
-_UNRELATED_TEXTS = 0.1  # below this closeness two facts are merely needed at the same moment
+_UNRELATED_TEXTS = 0.2  # below this closeness two facts with the same cues are merely needed at the same moment
 _SAME_CUES = 0.35
 _AS_LIKELY = 0.15  # this far behind the likeliest, a fact only shares the topic
 
@@ -71,7 +71,8 @@ def similar(memory: Memory, fact: Fact, wanted: Filter | None = None) -> list[St
     for _, other in sorted(alike, key=lambda each: (each[0], each[1].fact.created_at), reverse=True):
         texts = _closeness(memory, *(indexing.vector_of(memory, each.entry) for each in (fact, other.fact)))
         score = min(max(texts or 0, _shared(fact.entry, other.fact.entry)), 1)
-        if texts is None or score >= _UNRELATED_TEXTS:
+        same_cues = _shared(fact.cues, other.fact.cues) >= _SAME_CUES
+        if texts is None or score >= (_UNRELATED_TEXTS if same_cues else _UNRELATED_TEXTS / 2):
             shown.append(replace(other, score=round(score, 4)))
         if len(shown) == _SHOWN:
             break
