@@ -183,6 +183,14 @@ def test_a_filter_reaches_past_the_best_matches(home, agent, monkeypatch):
     assert agent.recall("cache", type="rules") == ["A rule on the cache, at length."]
 
 
+def test_a_long_query_in_a_large_store_goes_by_its_rare_words_but_falls_back_on_the_rest(home, agent, monkeypatch):
+    monkeypatch.setattr(terms, "_ENTRIES_READ", 10)
+    rare = "quokka heron walrus tapir ocelot narwhal badger lemur"
+    home.write_facts(*(fact(f"cache {n}") for n in range(100)), fact(rare), fact("Mind the cache.", type="rules"))
+    assert agent.recall(f"{rare} cache")[0] == rare
+    assert agent.recall(f"{rare} cache", type="rules") == ["Mind the cache."]
+
+
 def test_a_grown_dialog_costs_only_its_new_lines_and_an_edit_in_its_middle_shows(home, agent, monkeypatch):
     filler = [turn(" ", padding="x" * 100_000)] * 8
     dialog = home.write_rows("session/dialog/a.jsonl", [*filler, turn("walrus"), *filler])

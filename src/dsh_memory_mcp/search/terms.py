@@ -9,7 +9,8 @@ import struct
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,9 @@ _K1, _B, _TYPICAL_LENGTH = 0.8, 0.3, 20
 _FULL_WEIGHT = 255
 
 _MAX_TERMS = 64
+# In a large store the commonest terms of a long query are nearly all the work, and say least. Candidates are chosen
+# by its rarest terms, and by the others only as far as this many entries reach. Their scores count every term.
+_ALWAYS_READ, _ENTRIES_READ = 8, 50_000
 _ALL_TERMS_WEIGH = 256  # so that a sum of weights fits 16 bits
 _TRIED_ONE_BY_ONE = 20_000
 
@@ -39,16 +43,17 @@ class Terms:
     items: int
     mean_length: float
     is_any_enough: bool = False
-    entries: dict[str, NDArray[Any]] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
     def of(cls, view: View, tokens: Iterable[str], needed: Iterable[str] = ()) -> "Terms":
         """A `needed` term counts toward the query's weight even where no item holds it."""
-        entries = _entries_of(view, tokens)
-        counts = sorted((len(each), term) for term, each in entries.items())[:_MAX_TERMS]
-        frequency = {term: 0 for term in sorted(needed) if term not in entries} | {term: n for n, term in counts}
+        held = Counter[str]()
+        for term, size in _postings(view, tokens, "length(entries)"):  # which SQLite knows without reading them
+            held[term] += size // _PACKED.size
+        counts = sorted((count, term) for term, count in held.items())[:_MAX_TERMS]
+        frequency = {term: 0 for term in sorted(needed) if term not in held} | {term: n for n, term in counts}
         items, length = (sum(shelf[column] for shelf in view.shelves) for column in ("items", "tokens"))
-        return cls(frequency, items, length / items if length else 1.0, entries=entries)
+        return cls(frequency, items, length / items if length else 1.0)
 
     @classmethod
     def containing(cls, view: View, character: str) -> "Terms":
@@ -78,9 +83,14 @@ class Terms:
 
     def candidates(self, view: View, limit: int) -> list[Row]:
         """The visible items with the highest BM25, best first."""
-        if not self.known:
-            return []
-        ids, scores = self._scores()
+        known = self.known
+        affordable = sum(total <= _ENTRIES_READ for total in accumulate(self.frequency[term] for term in known))
+        telling = known[: max(_ALWAYS_READ, affordable)]
+        rows = self._holding_most(view, telling, limit) if known else []
+        return rows if len(rows) == limit or telling == known else self._holding_most(view, known, limit)
+
+    def _holding_most(self, view: View, terms: list[str], limit: int) -> list[Row]:
+        ids, scores = self._scores(_entries_of(view, terms))
         rows: list[Row] = []
         tried, reach = 0, 2 * limit
         while len(rows) < limit and tried < len(ids):
@@ -91,9 +101,8 @@ class Terms:
             tried, reach = reach, 5 * reach
         return rows
 
-    def _scores(self) -> tuple[NDArray[Any], NDArray[Any]]:
+    def _scores(self, lists: dict[str, NDArray[Any]]) -> tuple[NDArray[Any], NDArray[Any]]:
         """Of every item that holds a term."""
-        lists = {term: self.entries[term] for term in self.known}
         scale = (_ALL_TERMS_WEIGH - len(lists)) / sum(map(self.idf, lists))
         ids = {term: entries["id"].astype(np.intp) for term, entries in lists.items()}
         scores = np.zeros(max(each.max() for each in ids.values()) + 1, dtype=np.uint16)
@@ -115,9 +124,19 @@ def holding(view: View, terms: Iterable[str]) -> list[int]:
 def _entries_of(view: View, terms: Iterable[str]) -> dict[str, NDArray[Any]]:
     """For each term that an item on the view's shelves holds."""
     blobs = defaultdict(list)
-    for term, blob in view.postings(terms):
+    for term, blob in _postings(view, terms, "entries"):
         blobs[term].append(blob)
     return {term: np.frombuffer(b"".join(parts), dtype=_ENTRY) for term, parts in blobs.items()}
+
+
+def _postings(view: View, terms: Iterable[str], column: str) -> list[Row]:
+    """A term and this column, for each shelf that has it."""
+    return view.query(
+        f"SELECT term, {column} FROM json_each(:shelves) s CROSS JOIN json_each(:terms) t"
+        " CROSS JOIN postings ON shelf = s.value AND term = t.value",
+        shelves=[shelf["id"] for shelf in view.shelves],
+        terms=sorted(set(terms)),
+    )
 
 
 def _best(ids: NDArray[Any], scores: NDArray[Any], count: int) -> list[int]:

@@ -98,15 +98,6 @@ class View:
         tables = "json_each(:ids) wanted CROSS JOIN items i ON i.id = wanted.value"
         return self.items("LIMIT :limit", tables=tables, ids=ids, limit=limit)
 
-    def postings(self, terms: Iterable[str]) -> list[Row]:
-        """A term and its entries, for each shelf that has it."""
-        return self.query(
-            "SELECT term, entries FROM json_each(:shelves) s CROSS JOIN json_each(:terms) t"
-            " CROSS JOIN postings ON shelf = s.value AND term = t.value",
-            shelves=[shelf["id"] for shelf in self.shelves],
-            terms=sorted(set(terms)),
-        )
-
     def query(self, sql: str, **values: object) -> list[Row]:
         """Run SQL in which the filter's fields are named parameters. A list is passed as JSON."""
         lists = {name: json.dumps(value) for name, value in values.items() if isinstance(value, list)}
