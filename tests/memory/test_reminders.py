@@ -144,7 +144,7 @@ def test_a_file_in_a_prompt_brings_its_facts(home, prompt):
     assert ClaudeCode(home).ask("edit web/auth.py") == ""
 
 
-@pytest.mark.parametrize("prompt", ["Where did we leave off?", "继续昨天的工作", "pick up where we left off"])
+@pytest.mark.parametrize("prompt", ["Where did we leave off?", "继续昨天的工作", "Which files did we touch last time?"])
 def test_the_open_work_is_told_to_another_client(home, prompt):
     before = ClaudeCode(home)
     before.ask("Add CSV export to the invoice page.")

@@ -44,7 +44,8 @@ def passages(
     """From facts, notes, dialog and the repository."""
     results = search.search_or_closest(memory, question, wanted, limit, min_score)
     found, closest = (_passages(memory, hits, explain) for hits in (results.found, results.closest))
-    if prompts.asks_to_resume(question) and not (wanted.since or wanted.until) and (stopped := handoff.latest(memory)):
+    resumes = prompts.asks_to_resume(question) and not (found and prompts.topics(question))  # else it says which work
+    if resumes and not (wanted.since or wanted.until) and (stopped := handoff.latest(memory)):
         found, closest = [_of_handoff(memory, stopped), *found][:limit], []
     if wanted.all_projects:
         memory.caller.session.offered.update(each.path for each in found + closest)

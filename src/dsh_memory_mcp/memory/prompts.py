@@ -27,7 +27,7 @@ fix debug refactor rename rewrite clean simplify improve tidy review undo revert
 pass work break commit push pull request pr diff lint code file folder function method class module variable line name
 comment docstring unused error warning bug issue problem thing stuff way one bit little last next first new old other
 same something anything everything short shorter clear clearer simple simpler better small time now just also still
-like today yesterday morning earlier previous session leave left off pick
+like today yesterday morning earlier previous session leave left off pick touch
 """
 _ROUTINE_CHINESE = """
 好 好的 行 可以 是的 对 不对 嗯 谢谢 你好 辛苦 继续 接着 开始 停 等等 再试 试试 试 一次 一下 一遍 看看 看下 看
@@ -44,6 +44,8 @@ _RESUMING = re.compile(
     r"|\b(?:continue|resume|carry on|go on|pick up|finish)\b.{0,30}"
     r"\b(?:yesterday|last (?:time|session|night|week)|previous session)"
     r"|\b(?:what(?:'s| is)|anything) (?:still )?(?:left|open|unfinished|remaining)\b"
+    r"|\b(?:what|which files) did (?:we|I|you) (?:do|work on|change|touch|edit) (?:yesterday|last (?:time|session))"
+    r"|(?:昨天|上次|上回).{0,4}[做干改]了(?:什么|哪些|啥)"
     r"|(?:继续|接着).{0,6}(?:昨天|昨晚|上次|上回|之前)"
     r"|(?:昨天|上次|上回|之前).{0,12}(?:继续|接着|到哪|没做完|没完成|没弄完|还剩)"
     r"|(?:做|进行|搞|弄|干|聊|写|改)到哪|还有(?:什么|哪些|啥)没"
