@@ -110,3 +110,17 @@ def test_moving_a_legacy_folder_never_hides_or_doubles_a_fact(home, memory, kill
 
     for _ in killed_during(lambda: doctor.examine(memory, move_legacy=True)):
         assert entries(memory) == ["new", "old", "same name"]
+
+
+@pytest.mark.parametrize(("size", "is_kept"), [(4096, False), (4000, True)])
+def test_a_row_that_a_kill_cut_at_a_pages_end_is_taken_back_and_any_other_is_kept(home, agent, size, is_kept):
+    agent.call("memory_capture", user="First.", assistant="Noted.", session="s")
+    (path,) = home.notes.glob("session/dialog/*.jsonl")
+    before = path.read_bytes()
+    path.write_bytes((before + b'{"role":"user","text":"torn').ljust(size, b"n"))
+
+    agent.call("memory_capture", user="Second.", assistant="Also noted.", session="s")
+
+    after = path.read_bytes()
+    assert after.startswith(before)
+    assert (b"torn" in after, after.count(b"\n")) == (is_kept, 4 + is_kept)

@@ -21,6 +21,9 @@ from dsh_memory_mcp.base.errors import Conflict, Invalid, StorageFailure
 if sys.platform == "darwin":
     import fcntl
 
+_PAGE_BYTES = 4096
+_LONGEST_ROW = 4 << 20
+
 Json = dict[str, Any]
 
 TEMPORARY = ".dsh-memory-*.tmp"
@@ -194,6 +197,24 @@ def append(path: Path, lines: bytes) -> None:
             except OSError:
                 os.ftruncate(file.fileno(), size)
                 raise
+
+
+def drop_torn_row(path: Path) -> None:
+    """Take back what a killed `append` left of a JSONL row. It was never acknowledged.
+
+    The system cuts a write only where a page ends, which tells such a row from one that a person has damaged.
+    """
+    with write_lock(), reporting("write", path), suppress(FileNotFoundError):
+        if (size := path.stat().st_size) % _PAGE_BYTES:
+            return
+        with path.open("r+b") as file:
+            file.seek(max(size - _LONGEST_ROW, 0))
+            _, newline, row = file.read().rpartition(b"\n")
+            if newline and row.startswith(b"{"):
+                try:
+                    parse_object(row)
+                except Invalid:
+                    file.truncate(size - len(row))
 
 
 def replace_end(path: Path, old: bytes, new: bytes) -> bool:

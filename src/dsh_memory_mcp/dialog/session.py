@@ -67,6 +67,7 @@ class SessionFile:
         Turns without a time get `undated`. Unless the `whole` file is to be read, they are taken to follow its end.
         """
         with files.write_lock():
+            files.drop_torn_row(self._file)
             self._catch_up(offered, whole)
             unseen = self._unseen_ids(offered) if offered[0].id else self._unseen_words(offered)
             if new := [replace(turn, at=turn.at or undated) for turn in unseen]:

@@ -58,6 +58,7 @@ def model_for(settings: Settings, label: str) -> str:
 def record(memory: Memory, label: str, model: str, *, fresh: int, output: int, cached: int) -> None:
     row = {"ts": clock.now(), "label": label, "inputTokens": fresh, "outputTokens": output, "cacheReadTokens": cached}
     try:
+        files.drop_torn_row(path())
         files.append(path(), files.json_line(row | {"model": model}))
     except Failure as error:  # the answer is paid for, so it is still used
         memory.notify(f"A model call is missing from the usage log. {error}")
