@@ -100,7 +100,7 @@ def test_a_fact_is_found_edited_deleted_and_restored(home, page, link, agent):
     page.get_by_label("Text").fill("Redis 的连接\n<b>不再</b>超时")
     press(page, "Save")
     assert agent.recall("超时") == ["Redis 的连接\n<b>不再</b>超时"]
-    expect(page.locator("del")).to_have_text("entry: Redis 的连接经常超时")
+    expect(page.locator("del")).to_have_text("Text: Redis 的连接经常超时")
 
     press(page, "Delete")
     assert agent.recall("超时") == []

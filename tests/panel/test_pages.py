@@ -11,6 +11,7 @@ from dsh_memory_mcp.base import clock, settings, web
 from dsh_memory_mcp.panel.app import application
 from dsh_memory_mcp.panel.gate import Keys
 from dsh_memory_mcp.panel.visit import ACTIONS, PAGES
+from tests.clients.sessions import ClaudeCode
 from tests.fake_provider import provider_fixture  # noqa: F401
 from tests.support import fact, git, turn
 
@@ -235,6 +236,13 @@ def test_a_long_conversation_comes_in_parts_and_opens_at_the_one_with_the_line(h
     page = panel.get("/read", path=path, line=200)
     assert re.findall(r"<p>Turn (\d+)", page) == [str(n) for n in range(101, 201)]
     assert re.findall(r'rel="\w+" href="[^"]*start=(\d+)', page) == ["1", "201"] * 2
+
+
+def test_what_was_told_with_a_request_follows_that_request(home, panel, agent):
+    lesson = agent.remember("Walrus webhooks need a signed header.")["entry"]
+    ClaudeCode(home).turn(request := "Why do the walrus webhooks lack the signed header?", "They lost the key.")
+    page = panel.get(html.unescape(re.search(r'(/read\?[^"]*)', panel.get("/dialog"))[1]))
+    assert page.index(f"<p>{request}") < page.index(lesson) < page.index("They lost the key.")
 
 
 def test_worktrees_and_clones_are_one_project_in_the_menu(home, panel, connect):

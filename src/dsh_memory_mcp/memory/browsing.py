@@ -36,6 +36,7 @@ from dsh_memory_mcp.sources import commits, documents
 
 SOURCES = ("fact", "note", "dialog", "commit", "document")
 _LINES_IN_A_PART = 100  # of a conversation
+_LOGGED_WITHIN = 30_000  # ms
 _RANKED = 100
 _NEWEST_COMPARED = 200  # at each look; a review goes further back
 _PART_CHARACTERS = 100_000
@@ -347,9 +348,16 @@ def fingerprint_of_line(raw: bytes) -> str:
 
 
 def _interleaved(spoken: list[Spoken], hints: list[Hint]) -> Iterator[Spoken | list[Hint]]:
-    waiting = sorted(hints, key=lambda hint: hint.told.at)
+    requests = [each.turn.at for each in spoken if each.turn.role == "user" and each.turn.at]
+
+    def moment(hint: Hint) -> int:
+        """A client may log a request just after the hook that answered it."""
+        logged = (at for at in requests if hint.told.moment == "prompt" and abs(at - hint.told.at) < _LOGGED_WITHIN)
+        return min(logged, key=lambda at: abs(at - hint.told.at), default=hint.told.at)
+
+    waiting = sorted(hints, key=moment)
     for each in spoken:
-        if before := [hint for hint in waiting if hint.told.at < (each.turn.at or 0)]:
+        if before := [hint for hint in waiting if moment(hint) < (each.turn.at or 0)]:
             yield before
             waiting = waiting[len(before) :]
         yield each

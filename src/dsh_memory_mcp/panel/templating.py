@@ -15,8 +15,8 @@ from dsh_memory_mcp.memory.versions import Change
 from dsh_memory_mcp.notes.note import KINDS
 
 MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
-# Of a fact's row: its bookkeeping, and the unchanged fields other than its text.
-_UNINTERESTING = re.compile(r"[-+](?:id|schemaVersion|createdAt): | (?!entry: )\w+: ")
+# Of a fact's row: its bookkeeping, empty pointers, and the unchanged fields other than its text.
+_UNINTERESTING = re.compile(r"[-+](?:id|schemaVersion|createdAt|updatedAt): |[-+]\w+: -$| (?!entry: )\w+: ")
 
 
 def render(template: str, /, **context: Any) -> str:
