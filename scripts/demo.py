@@ -5,6 +5,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -39,9 +40,10 @@ if __name__ == "__main__":
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(("DSH_", "CLAUDE_"))}
         environment = inherited | {"DSH_HOME": f"{home}/.dsh", "DSH_AGENTS_HOME": f"{home}/.agents"}
         print("Preparing the embedding model (a download of 220 MB, the first time) ...")
-        subprocess.run(
-            [COMMANDS / "lmemory", "index"], env=environment, cwd=home, stdout=subprocess.DEVNULL, check=True
-        )
-        anyio.run(
-            demonstrate, StdioServerParameters(command=str(COMMANDS / "dsh-memory-mcp"), env=environment, cwd=home)
-        )
+        quietly = partial(subprocess.run, env=environment, cwd=home, stdout=subprocess.DEVNULL, check=True)
+        quietly([COMMANDS / "lmemory", "index"])
+        server = StdioServerParameters(command=str(COMMANDS / "dsh-memory-mcp"), env=environment, cwd=home)
+        try:
+            anyio.run(demonstrate, server)
+        finally:
+            quietly([COMMANDS / "lmemory", "stop"])  # the resident, which has files open in that home
