@@ -304,6 +304,21 @@ def test_a_connection_tells_when_the_hook_last_ran_and_what_cannot_be_read(home)
     assert connection("codex").last_hook == "2027-01-15T08:00:00.000Z"
 
 
+def test_doctor_names_a_dead_entry_its_remedy_and_when_the_hook_last_ran(home, monkeypatch):
+    with monkeypatch.context() as then:
+        then.setattr(known, "program", lambda name, environ: home.path / "gone" / name)
+        home.report("install", "codex", "gemini")
+    home.report("install", "gemini")
+    home.cli("hook", "gemini", "--deadline", 600, stdin='{"hook_event_name": "SessionStart", "session_id": "s"}')
+
+    result = home.cli("doctor")
+
+    assert result.exit_code == 1
+    assert f"Codex starts {home.path / 'gone' / 'dsh-memory-mcp'}, which is no longer there" in result.stdout
+    assert "Codex: not connected; run `lmemory install codex`. Its hook has not run yet." in result.stdout
+    assert "Gemini CLI: connected. Its hook last ran at 20" in result.stdout
+
+
 @pytest.fixture
 def history(home):
     row = {"type": "user", "uuid": "u", "sessionId": "s", "timestamp": "2026-03-05T09:00:00Z", "cwd": str(home.project)}
