@@ -95,10 +95,12 @@ def by_keywords(folder, sizes, baseline, language):
             for server in servers.values():
                 server.call("memory_search", query="warm-up")
             time.sleep(pause)
-        times = {name: [] for name in servers}
+        times, floor = {name: [] for name in servers}, []
         for question in language.questions:
             for name, server in servers.items():
                 times[name].append(1000 * seconds(server.call, "memory_search", query=question))
+            # The call, the settings, the project and the look for edits: what no ranking can save.
+            floor.append(1000 * seconds(servers[sizes[0]].call, "memory_search", query="qzxqzx"))
         lookups = {size: [] for size in sizes}
         for number in range(1, min(sizes[0], 2 * SEARCHES), 2):
             for size in sizes:
@@ -114,6 +116,7 @@ def by_keywords(folder, sizes, baseline, language):
         }
     if baseline:
         figures[sizes[0]]["keyword search / the baseline's"] = median(first) / median(times["baseline"])
+        figures[sizes[0]]["a search that matches nothing / the same"] = median(floor) / median(times["baseline"])
     return figures
 
 
