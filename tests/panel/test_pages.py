@@ -238,11 +238,13 @@ def test_a_long_conversation_comes_in_parts_and_opens_at_the_one_with_the_line(h
     assert re.findall(r'rel="\w+" href="[^"]*start=(\d+)', page) == ["1", "201"] * 2
 
 
-def test_what_was_told_with_a_request_follows_that_request(home, panel, agent):
+def test_what_was_told_with_a_request_follows_that_request_with_its_reason(home, panel, agent):
+    home.report("config", "set", "language", "zh")
     lesson = agent.remember("Walrus webhooks need a signed header.")["entry"]
     ClaudeCode(home).turn(request := "Why do the walrus webhooks lack the signed header?", "They lost the key.")
     page = panel.get(html.unescape(re.search(r'(/read\?[^"]*)', panel.get("/dialog"))[1]))
     assert page.index(f"<p>{request}") < page.index(lesson) < page.index("They lost the key.")
+    assert "与请求相关，得分" in page
 
 
 def test_worktrees_and_clones_are_one_project_in_the_menu(home, panel, connect):
