@@ -12,6 +12,8 @@ import pytest
 from dsh_memory_mcp.base import settings
 from dsh_memory_mcp.cli.commands import lmemory
 from dsh_memory_mcp.cli.foreground import serve
+from tests.clients.sessions import Codex
+from tests.support import turn
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
@@ -61,6 +63,15 @@ def test_a_shown_session_runs_as_shown(home, page):
         assert re.fullmatch(".*".join(map(re.escape, shown.split("..."))), result.stdout, re.DOTALL), result.stdout
 
 
+@pytest.mark.parametrize("page", ["README.md", "README.zh.md"])
+def test_the_opening_example_arrives_as_shown(home, page):
+    (shown,) = blocks(page, "text")
+    said = re.findall(r'^  (\w+): "(.*)"', shown, re.MULTILINE)
+    home.write_rows("session/dialog/7c1e9a42.jsonl", [turn(text, role) for role, text in said])
+
+    assert shown in Codex(home).ask(re.search(r'Codex[^"“]*["“](.*)["”]', PAGES[page])[1])
+
+
 def test_the_shown_tool_calls_succeed(agent):
     calls = [json.loads(block) for block in blocks("docs/tools.md", "json call")]
     results = {(tool := call.pop("tool")): agent.call(tool, **call) for call in calls}
@@ -95,6 +106,6 @@ def test_links_lead_somewhere(page):
 def test_the_chinese_readme_mirrors_the_english():
     def outline(page):
         commands = [shlex.split(line, comments=True) for line in "".join(blocks(page, "sh")).splitlines()]
-        return commands, re.findall(r"\]\((docs/[^)]*)\)", PAGES[page]), re.findall(r"\d+\.\d+", PAGES[page])
+        return commands, re.findall(r"\]\((docs/[^.]*)", PAGES[page]), re.findall(r"\d+\.\d+", PAGES[page])
 
     assert outline("README.zh.md") == outline("README.md")

@@ -235,7 +235,7 @@ def _of_pair(memory: Memory, newer: Fact, older: Fact, closeness: float) -> Revi
         len(before) == len(after) == 1
         and all(map(_VALUE.fullmatch, before + after))
         and len(old) - place <= 6
-        and _SOLE_VALUE.search(" ".join(old[:place]))
+        and (_SOLE_VALUE.search(" ".join(old[:place])) or older.cues == newer.cues != "")  # they answer one question
         and not _CONDITION.search(older.entry)
     )
     same_place = (older.scope, older.entry_point) == (newer.scope, newer.entry_point)
