@@ -18,9 +18,9 @@ def embedded(monkeypatch):
     """Every text that this process has the model read."""
     texts, embed = [], embedder.Embedder.embed
 
-    def recording(self, meanings):
+    def recording(self, meanings, cores=1):
         texts.extend(passages[0] for passages in meanings)
-        return embed(self, meanings)
+        return embed(self, meanings, cores)
 
     monkeypatch.setattr(embedder.Embedder, "embed", recording)
     return texts
