@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 import time_machine
 
-from dsh_memory_mcp.facts import partition, record
+from dsh_memory_mcp.facts import record, store
 from tests.support import FACT_FILE, SAMPLES, fact, jsonl
 
 
@@ -188,7 +188,7 @@ def test_a_fact_that_the_plugin_cannot_render_lies_apart(home, agent, fields):
 
 @pytest.mark.parametrize("layer", ["user", "project"])
 def test_a_full_file_is_followed_by_another(agent, monkeypatch, layer):
-    monkeypatch.setattr(partition, "FULL_AT_BYTES", 300)
+    monkeypatch.setattr(store, "FULL_AT_BYTES", 300)
 
     assert len({agent.remember(f"fact {number}", layer=layer)["jsonlPath"] for number in range(4)}) == 2
 

@@ -136,7 +136,7 @@ def _described(result: install.Installed, remove: bool, dry_run: bool) -> str:
     return f"{result.title}\n" + indent("\n".join(lines), "  ")
 
 
-def _change(change: install.Change) -> str:
+def _change(change: install.ConfigChange) -> str:
     details = [change.diff, f"backup: {change.backup}" if change.backup else ""]
     if change.problem:
         by_hand = f"add this by hand:\n{change.paste.rstrip()}" if change.paste else "remove our entries by hand."

@@ -11,7 +11,7 @@ from dsh_memory_mcp.cli.finding import fact_data, fact_fields, fact_line
 from dsh_memory_mcp.cli.model_jobs import review_options, review_report, skipped_lines
 from dsh_memory_mcp.facts import exports
 from dsh_memory_mcp.facts.record import TYPES
-from dsh_memory_mcp.memory import Memory, collections, facts, global_layer, sync
+from dsh_memory_mcp.memory import Memory, collections, edits, facts, global_layer, sync
 from dsh_memory_mcp.provider import global_candidates
 from dsh_memory_mcp.provider.global_candidates import Candidates
 
@@ -57,7 +57,7 @@ def add_global(memory: Memory, **fields: Any) -> Report:
 @reports
 def update_global(memory: Memory, fact_id: str, **fields: str | None) -> Report:
     """Correct a global fact."""
-    stored = global_layer.update(memory, fact_id, **fields)
+    stored = edits.update(memory, global_layer.own_id(memory, fact_id), None, **fields)
     return Report(fact_data(stored), fact_line(memory, stored))
 
 
@@ -66,7 +66,7 @@ def update_global(memory: Memory, fact_id: str, **fields: str | None) -> Report:
 @reports
 def remove_global(memory: Memory, fact_id: str) -> Report:
     """Delete a global fact. It stays in history."""
-    global_layer.remove(memory, fact_id)
+    edits.delete(memory, global_layer.own_id(memory, fact_id))
     return Report({"removed": True, "id": fact_id}, f"Removed {fact_id}. To undo this: lmemory restore {fact_id}")
 
 
@@ -240,7 +240,7 @@ def _candidates(result: Candidates, staged: bool = True) -> Report:
     return Report(vars(result) | {"candidates": [fact.to_row() for fact in result.candidates]}, "\n".join(lines))
 
 
-def _imported(result: global_layer.Imported, dry_run: bool) -> str:
+def _imported(result: global_layer.Adopted, dry_run: bool) -> str:
     counts = f"{'Would import' if dry_run else 'Imported'} {result.imported}; already here: {result.duplicates}."
     return "\n".join([counts, *skipped_lines(result.skipped)])
 

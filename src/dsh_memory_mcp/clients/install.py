@@ -31,7 +31,7 @@ _WITHOUT_BRIDGE = (
 
 
 @dataclass(frozen=True)
-class Change:
+class ConfigChange:
     file: Path
     outcome: str  # "changed", "unchanged", "would change" or "left alone"
     backup: Path | None = None
@@ -44,7 +44,7 @@ class Change:
 class Installed:
     client: str
     title: str
-    changes: list[Change]
+    changes: list[ConfigChange]
     captures: str
     advice: str
     lacking: str  # what the client still needs, and how to get it
@@ -115,7 +115,7 @@ def connections(memory: Memory) -> list[Connection]:
     return [_connection(client, memory.settings.environ) for client in _in_use(memory.settings.environ)]
 
 
-def layering_rule(memory: Memory, *, remove: bool = False, dry_run: bool = False) -> Change:
+def layering_rule(memory: Memory, *, remove: bool = False, dry_run: bool = False) -> ConfigChange:
     project, block = memory.require_project().folder, edits.MARKDOWN_BLOCK
     edit = block.remove if remove else partial(block.put, content=edits.LAYERING_RULE)
     return _apply(files.confine(project, project / "AGENTS.md"), [edit], dry_run)
@@ -192,7 +192,7 @@ def _text(file: Path) -> str:
     return files.decode(files.read(file) or b"")
 
 
-def _apply(file: Path, steps: list[Edit], dry_run: bool) -> Change:
+def _apply(file: Path, steps: list[Edit], dry_run: bool) -> ConfigChange:
     def edited(text: str) -> str:
         return reduce(lambda so_far, step: step(so_far), steps, text)
 
@@ -204,11 +204,11 @@ def _apply(file: Path, steps: list[Edit], dry_run: bool) -> Change:
     try:
         old = files.read(target)
         if (new := change(old)) == (old or b""):
-            return Change(file, "unchanged")
+            return ConfigChange(file, "unchanged")
         if old is not None and not (os.access(target, os.W_OK) and target.stat().st_mode & 0o200):
             raise Invalid("read-only")
         if dry_run:
-            return Change(file, "would change", diff=_diff(old or b"", new))
+            return ConfigChange(file, "would change", diff=_diff(old or b"", new))
         backup = None if old is None else _back_up(file, old)
         files.edit(target, change)
         if not new and file.suffix == ".js":  # an empty plugin would still be loaded
@@ -217,8 +217,8 @@ def _apply(file: Path, steps: list[Edit], dry_run: bool) -> Change:
         raise
     except Failure as error:
         problem = f"It is {error}." if isinstance(error, Invalid) else str(error)
-        return Change(file, "left alone", problem=problem, paste=edited(""))
-    return Change(file, "changed", backup)
+        return ConfigChange(file, "left alone", problem=problem, paste=edited(""))
+    return ConfigChange(file, "changed", backup)
 
 
 def _back_up(file: Path, data: bytes) -> Path:

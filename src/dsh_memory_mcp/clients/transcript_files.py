@@ -19,7 +19,7 @@ from dsh_memory_mcp.base import clock, files, home, projects
 from dsh_memory_mcp.base.errors import Failure, Invalid
 from dsh_memory_mcp.clients import transcript_lines
 from dsh_memory_mcp.clients.tool_calls import as_object, objects
-from dsh_memory_mcp.clients.transcript_lines import About, Happening
+from dsh_memory_mcp.clients.transcript_lines import Happening, SessionInfo
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -77,9 +77,9 @@ class Log:
                     stamp = row.get("timestamp", row.get("createdAt"))
                     yield from ((each, stamp) for each in transcript_lines.parse(row)[1])
 
-    def about(self, lines: int = 200) -> Iterator[tuple[About, object]]:
+    def about(self, lines: int = 200) -> Iterator[tuple[SessionInfo, object]]:
         with suppress(Failure):
-            yield from ((each, stamp) for each, stamp in self.happenings(lines) if isinstance(each, About))
+            yield from ((each, stamp) for each, stamp in self.happenings(lines) if isinstance(each, SessionInfo))
 
     def beginning(self, zone: tzinfo) -> tuple[str, int | None]:
         """The folder in which the conversation began, or "", and when that was."""

@@ -24,7 +24,7 @@ _CURSOR_QUERY = re.compile(r"<user_query>(.*)</user_query>", re.DOTALL)
 
 
 @dataclass(frozen=True)
-class About:
+class SessionInfo:
     session: str = ""
     folder: str = ""
     branch: str = ""
@@ -60,7 +60,7 @@ class TurnEnd:
     """The agent has stopped."""
 
 
-Happening = About | Said | Call | Result | Withdrawal | Copied | TurnEnd
+Happening = SessionInfo | Said | Call | Result | Withdrawal | Copied | TurnEnd
 
 
 def parse(row: Json) -> tuple[str, list[Happening]]:
@@ -105,7 +105,7 @@ def _claude_code(kind: str, row: Json) -> Iterator[Happening]:
     from_host = any(_object(each, "origin").get("kind", "human") != "human" for each in (row, queued))
     if from_host or message.get("model") == "<synthetic>" or queued.get("isMeta") or any(map(row.get, _CLAUDE_UNSAID)):
         return
-    yield About(session=_string(row, "sessionId"), folder=_string(row, "cwd"), branch=_string(row, "gitBranch"))
+    yield SessionInfo(session=_string(row, "sessionId"), folder=_string(row, "cwd"), branch=_string(row, "gitBranch"))
     if _type(queued) == "queued_command" and queued.get("commandMode", "prompt") == "prompt":
         yield Said("user", text_of(queued.get("prompt")), row_id, midway=True)
     if kind not in ("user", "assistant"):
@@ -129,7 +129,7 @@ def _codex(kind: str, row: Json) -> Iterator[Happening]:
     item = _object(payload, "item") if _type(payload) == "item_completed" else payload
     form, call_id = _string(item, "type"), item.get("call_id", item.get("id"))
     if kind in ("session_meta", "turn_context"):
-        yield About(
+        yield SessionInfo(
             session=_string(payload, "id") if kind == "session_meta" else "",
             folder=_string(payload, "cwd"),
             branch=_string(_object(payload, "git"), "branch"),
@@ -159,7 +159,7 @@ def _deepseek_harness(kind: str, row: Json) -> Iterator[Happening]:
     data = _object(row, "data")
     content = _object(data, "message").get("content")
     if kind == "session":
-        yield About(
+        yield SessionInfo(
             session=_string(row, "id"),
             folder=_string(row, "cwd"),
             parent=_string(row, "parentSession"),
@@ -189,7 +189,7 @@ def _copilot(kind: str, row: Json) -> Iterator[Happening]:
     if row.get("agentId") or data.get("parentToolCallId"):
         return
     if kind == "session.start":
-        yield About(
+        yield SessionInfo(
             session=_string(data, "sessionId"), folder=_string(context, "cwd"), branch=_string(context, "branch")
         )
     elif kind == "assistant.message" or (kind == "user.message" and data.get("source") in (None, "user")):
@@ -204,7 +204,7 @@ def _copilot(kind: str, row: Json) -> Iterator[Happening]:
 def _gemini(kind: str, row: Json) -> Iterator[Happening]:
     row_id, content = _string(row, "id"), row.get("content")
     if "projectHash" in row:
-        yield About(session=_string(row, "sessionId"), by_subagent=row.get("kind") == "subagent")
+        yield SessionInfo(session=_string(row, "sessionId"), by_subagent=row.get("kind") == "subagent")
     elif "$rewindTo" in row:
         yield Withdrawal(anchor=_string(row, "$rewindTo"))
     elif kind == "user" and not any("functionResponse" in part for part in objects(content)):
@@ -224,7 +224,7 @@ def _qwen(kind: str, row: Json) -> Iterator[Happening]:
     anchor = _string(row, "parentUuid") or "the start"
     if row.get("isSidechain") or row.get("agentId"):
         return
-    yield About(session=_string(row, "sessionId"), folder=_string(row, "cwd"), branch=_string(row, "gitBranch"))
+    yield SessionInfo(session=_string(row, "sessionId"), folder=_string(row, "cwd"), branch=_string(row, "gitBranch"))
     if subtype == "rewind":
         yield Withdrawal(anchor=anchor)
     elif kind == "user" and subtype in ("", "mid_turn_user_message") and row.get("provenance") in (None, "real_user"):
@@ -258,7 +258,7 @@ def _cursor(kind: str, row: Json) -> Iterator[Happening]:
 
 def _opencode(kind: str, row: Json) -> Iterator[Happening]:
     """A row as `transcript_files` takes it from the database."""
-    yield About(session=_string(row, "session"), folder=_string(row, "directory"))
+    yield SessionInfo(session=_string(row, "session"), folder=_string(row, "directory"))
     if row.get("role") in ("user", "assistant"):
         yield Said(row["role"], _string(row, "text") or text_of(row.get("content")))
     for part in objects(row.get("content")):

@@ -17,7 +17,7 @@ from dsh_memory_mcp.base.errors import Failure, Invalid
 from dsh_memory_mcp.clients import tool_calls, transcript_files, transcript_lines
 from dsh_memory_mcp.clients.tool_calls import Call, Purpose, Result, Worklog, as_object
 from dsh_memory_mcp.clients.transcript_files import Log
-from dsh_memory_mcp.clients.transcript_lines import About, Copied, Happening, Said, TurnEnd, Withdrawal
+from dsh_memory_mcp.clients.transcript_lines import Copied, Happening, Said, SessionInfo, TurnEnd, Withdrawal
 from dsh_memory_mcp.dialog import dialog_files, injected, work
 from dsh_memory_mcp.dialog.session import Holders, path_of, words
 from dsh_memory_mcp.dialog.turns import Turn
@@ -177,7 +177,7 @@ class Transcript:
 
     def _handle(self, happening: Happening) -> None:
         match happening:
-            case About():
+            case SessionInfo():
                 self._about(happening)
             case _ if self.bookmark.by_subagent:
                 pass
@@ -199,7 +199,7 @@ class Transcript:
             case TurnEnd():
                 self._finish_work()
 
-    def _about(self, about: About) -> None:
+    def _about(self, about: SessionInfo) -> None:
         mark = self.bookmark
         if not mark.named and about.session:
             mark.named, mark.by_subagent = about.session, about.by_subagent

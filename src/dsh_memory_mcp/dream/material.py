@@ -31,7 +31,7 @@ Seen = dict[str, dict[str, list[str]]]
 
 
 @dataclass
-class Passage:
+class Excerpt:
     path: str
     project: str | None
     date: str
@@ -40,7 +40,7 @@ class Passage:
 
 @dataclass
 class Material:
-    sources: list[Passage] = field(default_factory=list)
+    sources: list[Excerpt] = field(default_factory=list)
     shown: Seen = field(default_factory=dict)
     more: bool = False  # the budget ended it
 
@@ -60,7 +60,7 @@ def gather(memory: Memory, seen: Seen, since: int = 0) -> Material:
     listed = [file for file in notes.listing(memory, Filter(all_projects=True)) if _is_material(memory, file, since)]
     for file in sorted(listed, key=lambda file: (file.at or 0, file.path), reverse=True):
         known = {digest for owner in (UNMARKED, *memory.marks) for digest in seen.get(owner, {}).get(file.path, ())}
-        sources: dict[str | None, Passage] = {}
+        sources: dict[str | None, Excerpt] = {}
         for piece in _pieces(memory, file):
             if not memory.sees(piece.owner or None) or piece.digest in known or piece.at < since:
                 continue
@@ -71,14 +71,14 @@ def gather(memory: Memory, seen: Seen, since: int = 0) -> Material:
                 material.more = True
                 return material
             if project not in sources:
-                sources[project] = Passage(file.path, project, clock.day(piece.at, memory.zone))
+                sources[project] = Excerpt(file.path, project, clock.day(piece.at, memory.zone))
                 material.sources.append(sources[project])
             sources[project].text += text + "\n"
             material.shown.setdefault(piece.owner, {}).setdefault(file.path, []).append(piece.digest)
     return material
 
 
-def facts_concerned(memory: Memory, passages: list[Passage]) -> list[Fact]:
+def facts_concerned(memory: Memory, passages: list[Excerpt]) -> list[Fact]:
     """Those that the material may confirm or overturn. Every sentence's best match comes before any second best."""
     lines = (_SENTENCE_END.split(_SPEAKER.sub("", passage.text)) for passage in passages)
     sentences = list(dict.fromkeys(filter(None, map(str.strip, chain(*lines)))))[:_SENTENCES_CHECKED]

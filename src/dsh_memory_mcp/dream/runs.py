@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
 from dsh_memory_mcp.base import clock, files
 from dsh_memory_mcp.base.errors import Invalid
 from dsh_memory_mcp.dream import material, schedule
-from dsh_memory_mcp.dream.material import UNMARKED, Material, Passage, Seen
+from dsh_memory_mcp.dream.material import UNMARKED, Excerpt, Material, Seen
 from dsh_memory_mcp.memory import Memory, facts, tidiness
 from dsh_memory_mcp.provider import instructions, packing
 from dsh_memory_mcp.search.view import Filter
@@ -21,7 +21,7 @@ _MAX_DAYS = 3650
 class Dream:
     id: str
     done: bool
-    material: list[Passage]
+    material: list[Excerpt]
     more: bool  # another dream would get more material
     facts: list[str]  # those that the material bears on
     related: list[str]  # digest notes on the same topics
@@ -139,7 +139,7 @@ def _possibly_meant(memory: Memory, progress: _DreamProgress, dream_id: str | No
     return meant
 
 
-def _facts_to_check(memory: Memory, passages: list[Passage]) -> list[str]:
+def _facts_to_check(memory: Memory, passages: list[Excerpt]) -> list[str]:
     lines = [
         f"{fact.id} ({fact.layer} {fact.type}, {clock.day(fact.at, memory.zone)}): {packing.ends(fact.entry, 300)}"
         for fact in material.facts_concerned(memory, passages)

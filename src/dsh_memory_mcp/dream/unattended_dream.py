@@ -14,7 +14,7 @@ from dsh_memory_mcp.base import clock, files, home, projects
 from dsh_memory_mcp.base.errors import Conflict, Failure, Invalid, StorageFailure
 from dsh_memory_mcp.base.projects import Project
 from dsh_memory_mcp.dream import material, runs, schedule
-from dsh_memory_mcp.dream.material import Passage
+from dsh_memory_mcp.dream.material import Excerpt
 from dsh_memory_mcp.facts.record import Fact
 from dsh_memory_mcp.memory import Memory, facts, notes, tidiness
 from dsh_memory_mcp.notes import note
@@ -75,7 +75,7 @@ class _Share:
     """One owner's part of the material. `memory` is opened on that owner: a project, or none."""
 
     memory: Memory
-    sources: list[Passage]
+    sources: list[Excerpt]
     related: list[Note]
     facts: list[Fact]
 
@@ -199,7 +199,7 @@ def _carry_out(share: _Share, answer: _Drafts, result: Dreamt) -> None:
         result.conflicts.append({"id": fact.id, "entry": fact.entry, "reason": reason})
 
 
-def _share(memory: Memory, passages: list[Passage]) -> _Share:
+def _share(memory: Memory, passages: list[Excerpt]) -> _Share:
     sources = [source for source in passages if bool(source.project) == bool(memory.project)]
     found = (_own_note(memory, path) for path in tidiness.related_notes(memory, [each.text for each in sources]))
     concerned = material.facts_concerned(memory, sources)[:_FACTS_CHECKED]

@@ -1,6 +1,7 @@
 """A fact file as a list of lines, each of which keeps its bytes until it is changed."""
 
 import io
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -12,6 +13,9 @@ from dsh_memory_mcp.base.errors import Invalid
 from dsh_memory_mcp.facts import record
 from dsh_memory_mcp.facts.folders import Folder
 from dsh_memory_mcp.facts.record import Fact
+
+MARKER = re.compile(rb"(?:\xef\xbb\xbf)?(<{7}|={7}|\|{7}|>{7})(?:[ \r\n]|$)")
+_SIDES = {b"<": "ours", b"|": "base", b"=": "theirs", b">": "both"}
 
 
 @dataclass(frozen=True)
@@ -83,3 +87,39 @@ def render(lines: list[Line]) -> bytes:
 
 def facts_in(lines: Iterable[Line]) -> list[Fact]:
     return [line.fact for line in lines if line.fact]
+
+
+@dataclass(frozen=True)
+class Merged:
+    lines: list[Line]
+    outvoted: list[Line]  # where both sides changed one fact: the earlier change
+
+
+def merge(conflicted: list[Line], ancestor: list[Line]) -> Merged:
+    """Git merges by neighbouring lines, but facts clash only by id. A side that changed one beats one that did not."""
+    sides: dict[str, dict[str, Line]] = {"ours": {}, "theirs": {}, "base": _by_id(ancestor)}
+    side, order = "both", list[Line | str]()
+    for line in conflicted:
+        if marker := MARKER.match(line.raw):
+            side = _SIDES[marker[1][:1]]
+        elif line.fact and side != "both":
+            sides[side][line.fact.id] = line
+            order += [line.fact.id] if side != "base" and line.fact.id not in order else []
+        elif side != "base":
+            order.append(line)
+
+    merged = Merged([], [])
+    for each in order:
+        if isinstance(each, Line):
+            merged.lines.append(each)
+            continue
+        ours, theirs, base = (sides[name].get(each) for name in ("ours", "theirs", "base"))
+        changes = {line.fact: line for line in (ours, theirs) if line and not (base and line.fact == base.fact)}
+        ranked = sorted(changes.values(), key=lambda line: line.fact.at if line.fact else 0)
+        merged.lines.extend(ranked[-1:] or ([ours] if ours and theirs else []))
+        merged.outvoted.extend(ranked[:-1])
+    return merged
+
+
+def _by_id(lines: list[Line]) -> dict[str, Line]:
+    return {line.fact.id: line for line in lines if line.fact}

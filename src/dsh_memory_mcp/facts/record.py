@@ -20,6 +20,7 @@ DOMAINS = (
 )  # fmt: skip
 NO_PATH = "-"
 MAX_ENTRY = {"rules": 4000, "lessons": 300}
+MIN_GLOBAL, MAX_GLOBAL = 20, 300
 MAX_FIELD = 1000
 ID = re.compile("m-[0-9a-z]{10}")
 _ID_DIGITS = string.digits + string.ascii_lowercase
@@ -101,14 +102,19 @@ def check_id(fact_id: str) -> str:
     return spelled
 
 
-def check_text(name: str, text: str, fact_type: str) -> None:
+def check_text(name: str, text: str, fact: Fact) -> None:
     """The limits on a newly written field. Stored rows are read whatever their size."""
-    limit = MAX_ENTRY[fact_type] if name == "entry" else MAX_FIELD
+    limit = MAX_ENTRY[fact.type] if name == "entry" else MAX_FIELD
+    if name == "entry" and fact.layer == "global" and (length(text.strip()) < MIN_GLOBAL or length(text) > MAX_GLOBAL):
+        raise Invalid(
+            f"A global fact has {MIN_GLOBAL} to {MAX_GLOBAL} characters, and this has {length(text.strip()):,}; "
+            "it was not written."
+        )
     if name in ("entry", "scope") and not text.strip():
         raise Invalid(f"{name} is blank; nothing was written. Give it some text.")
     if (size := length(text)) > limit:
         raise Invalid(
-            f"{name} has {size:,} characters, and the limit in {fact_type} is {limit:,}; nothing was written. "
+            f"{name} has {size:,} characters, and the limit in {fact.type} is {limit:,}; nothing was written. "
             "Shorten it, or save it as a note with memory_write."
         )
 

@@ -1,21 +1,26 @@
-"""The only writer of fact files."""
+"""The only writer of fact files, and the choice of the file that a new fact goes to."""
 
+import hashlib
 import io
 import os
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import tzinfo
+from itertools import count
 from pathlib import Path
 
-from dsh_memory_mcp.base import files, git, history, projects
+from dsh_memory_mcp.base import clock, files, git, history, home, projects
 from dsh_memory_mcp.base.errors import Conflict, Failure, NotFound
-from dsh_memory_mcp.facts import derived, file, merging, partition, registry
+from dsh_memory_mcp.facts import derived, file, registry
 from dsh_memory_mcp.facts.file import Line
 from dsh_memory_mcp.facts.folders import SUFFIX, Folder
 from dsh_memory_mcp.facts.record import Fact
 
 _BATCH = 400  # about one full file
+VERBATIM = "verbatim"
+# A write costs as much as its file is long, so a busy day goes on in another.
+FULL_AT_BYTES = 128 * 1024
 
 
 @dataclass(frozen=True)
@@ -52,7 +57,7 @@ class FactStore:
         """Put back a line from history, in place of the row with its id if there is one. No path: today's file."""
         assert line.fact, "only a readable line can be restored"
         with files.write_lock():
-            path = path or partition.file_for(line.fact, self.folder, self.zone)
+            path = path or _file_for(line.fact, self.folder, self.zone)
             old = self._line(path, line.fact.id)
             self._keep(line.fact.id, path, old, "restore")
             if old:
@@ -76,7 +81,7 @@ class FactStore:
         ancestor = git.ask(path.parent, "show", f":1:./{path.name}")
 
         def settled(lines: list[Line]) -> list[Line]:
-            merged = merging.merge(lines, list(file.parse(self.folder, path, io.BytesIO(ancestor), self.zone)))
+            merged = file.merge(lines, list(file.parse(self.folder, path, io.BytesIO(ancestor), self.zone)))
             for fact, line in zip(file.facts_in(merged.outvoted), merged.outvoted, strict=True):
                 self._keep(fact.id, path, line, "merge")
                 self.notify(f"Both sides changed {fact.id}. The later change stays; `lmemory history` has the other.")
@@ -111,14 +116,14 @@ class FactStore:
 
     def _add(self, new: list[Line], like: Fact) -> Path:
         with files.write_lock():
-            path = partition.file_for(like, self.folder, self.zone)
+            path = _file_for(like, self.folder, self.zone)
             self._rewrite(path, lambda lines: lines + new)
         return path
 
     def _swap(self, path: Path, old: Line, new: Line, fact: Fact) -> Path:
         """In place first, so that a crash in a move leaves two equal copies rather than two versions, or none."""
         self._rewrite(path, lambda lines: _replaced(path, lines, old.fact, [new]))
-        if derived.plugin_can_render(fact) or partition.VERBATIM in path.name:
+        if derived.plugin_can_render(fact) or VERBATIM in path.name:
             return path
         written = self._line(path, fact.id)
         moved_to = self._add([new], fact)
@@ -181,3 +186,35 @@ def _replaced(path: Path, lines: list[Line], fact: Fact | None, by: list[Line]) 
     if fact not in file.facts_in(lines):
         raise Conflict(f"Another program has just changed the fact in {path}, and its text stays. Try again.")
     return [each for line in lines for each in (by if line.fact == fact else [line])]
+
+
+def _file_for(fact: Fact, folder: Folder, zone: tzinfo) -> Path:
+    day, marks = clock.day(clock.now(), zone), [] if derived.plugin_can_render(fact) else [VERBATIM]
+
+    def named(label: str) -> str:
+        return ".".join(filter(None, [day, "-".join(filter(None, [*marks, label])), fact.type])) + SUFFIX
+
+    if folder.checkout:
+        checkout = _checkout_label(folder.checkout)
+        # A new file gets a new name, since its forerunner may have been committed on another branch.
+        begun = sorted(path.name for path in folder.confined().glob(named(f"{checkout}*")))
+        names: Iterator[str] = iter([*begun, named(checkout + secrets.token_hex(3))])
+    else:
+        names = (named(f"part{number}" if number > 1 else "") for number in count(1))
+    with files.reporting("list", folder.path):
+        return next(path for name in names if _has_room(path := folder.confined() / name))
+
+
+def _has_room(path: Path) -> bool:
+    return not os.path.lexists(path) or (not path.is_symlink() and path.stat().st_size < FULL_AT_BYTES)
+
+
+def _checkout_label(project: Path) -> str:
+    """Differs by clone, branch and commit, so no one adds to a file that someone else may be editing."""
+    head = git.head(project) or secrets.token_bytes()  # when git cannot tell, no file is known to be safe
+    return hashlib.sha256(_machine_salt() + os.fsencode(project) + head).hexdigest()[:8]
+
+
+def _machine_salt() -> bytes:
+    """Teammates' containers often share host name and path."""
+    return files.edit(home.private() / "partition-salt", lambda salt: salt or secrets.token_hex(16).encode())

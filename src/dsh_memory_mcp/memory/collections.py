@@ -14,7 +14,7 @@ from dsh_memory_mcp.facts.exports import Pack, PackedRoot
 from dsh_memory_mcp.facts.folders import Folder
 from dsh_memory_mcp.memory import global_layer
 from dsh_memory_mcp.memory.access import Memory
-from dsh_memory_mcp.memory.global_layer import Imported
+from dsh_memory_mcp.memory.global_layer import Adopted
 from dsh_memory_mcp.search.indexer import Progress
 
 _PARENTS = (".dsh", ".agents")
@@ -35,7 +35,7 @@ class Collection:
 class Unpacked:
     root: str
     into: str | None  # a layer or a project; None if it has no place here
-    result: Imported
+    result: Adopted
 
 
 def listing(memory: Memory) -> list[Collection]:
@@ -217,7 +217,7 @@ def _unpack(
     memory: Memory, root: PackedRoot, target: Project | str | None, dry_run: bool, progress: Progress | None
 ) -> Unpacked:
     memory.report(root.problems)
-    result = Imported()
+    result = Adopted()
     if target is None:
         memory.notify(
             f"{root.root} was left out (facts: {len(root.facts)}): its project is not here. "

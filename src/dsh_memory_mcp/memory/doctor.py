@@ -11,7 +11,7 @@ from pathlib import Path
 
 from dsh_memory_mcp.base import files, history, home, log, projects
 from dsh_memory_mcp.base.errors import Failure
-from dsh_memory_mcp.facts import derived, folders, merging
+from dsh_memory_mcp.facts import derived, file, folders
 from dsh_memory_mcp.facts import file as fact_file
 from dsh_memory_mcp.facts.folders import Folder
 from dsh_memory_mcp.memory import erasure, relocation, tidiness
@@ -308,7 +308,7 @@ def _conflicts(path: Path) -> Iterator[list[int]]:
         with path.open("rb") as lines:
             markers: list[int] = []
             for number, line in enumerate(lines, 1):
-                if (match := merging.MARKER.match(line)) and (markers or match[1].startswith(b"<")):
+                if (match := file.MARKER.match(line)) and (markers or match[1].startswith(b"<")):
                     markers.append(number)
                     if match[1].startswith(b">"):
                         yield markers

@@ -41,9 +41,8 @@ def add(memory: Memory, *, type: str, layer: str, entry: str, **fields: str) -> 
 
 def update(memory: Memory, fact_id: str, seen: str | None = None, **fields: str | None) -> StoredFact:
     with files.write_lock():
-        if _unchanged(memory, fact_id, seen).fact.layer == "global":
-            return global_layer.update(memory, fact_id, **fields)
-        return facts.update(memory, fact_id, allow_global=False, **fields)
+        _unchanged(memory, fact_id, seen)
+        return facts.update(memory, fact_id, allow_global=True, **fields)
 
 
 def delete(memory: Memory, fact_id: str, seen: str | None = None) -> Fact:

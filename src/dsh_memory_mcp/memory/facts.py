@@ -240,9 +240,9 @@ def _revised(memory: Memory, fact: Fact, domain: str | None, **texts: str | None
     for name, text in texts.items():
         if text is None or (text and text == getattr(fact, name)):
             continue
-        record.check_text(name, text, fact.type)
+        record.check_text(name, text, fact)
         if name in ("entry_point", "references") and not text.strip():
             text = NO_PATH
         changes[name] = memory.masked(files.printable(text), known=getattr(fact, name))
-        record.check_text(name, changes[name], fact.type)  # the mask can be longer than the secret
+        record.check_text(name, changes[name], fact)  # the mask can be longer than the secret
     return replace(fact, **changes)

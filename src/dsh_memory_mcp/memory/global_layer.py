@@ -12,32 +12,20 @@ from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.search.indexer import Progress
 from dsh_memory_mcp.search.view import Filter, StoredFact
 
-MIN_ENTRY, MAX_ENTRY = 20, 300
-
 
 @dataclass
-class Imported:
+class Adopted:
     imported: int = 0
     duplicates: int = 0
     skipped: list[dict[str, str]] = field(default_factory=list)  # each with its entry and the reason
 
 
-def check_entry(entry: str) -> None:
-    if not MIN_ENTRY <= record.length(entry.strip()) <= record.length(entry) <= MAX_ENTRY:
-        raise Invalid(
-            f"A global fact has {MIN_ENTRY} to {MAX_ENTRY} characters, and this has {record.length(entry.strip()):,}; "
-            "it was not written."
-        )
-
-
 def gated(memory: Memory, fact: Fact) -> Fact:
     """The fact checked, masked and made global. Every write passes here."""
-    check_entry(fact.entry)
     if not (fact.scope.strip() and fact.domain.strip()):
         raise Invalid("Its scope or its domain is blank; it was not written.")
     texts = {name: getattr(fact, name) for name in ("entry", "scope", "entry_point", "references", "cues")}
     checked = facts.draft(memory, type=fact.type, layer="global", domain=fact.domain, **texts)
-    check_entry(checked.entry)  # masking changes the length
     return replace(checked, id=fact.id, created_at=fact.created_at)
 
 
@@ -47,18 +35,6 @@ def listing(memory: Memory, limit: int = -1, offset: int = 0) -> tuple[list[Stor
 
 def add(memory: Memory, fact: Fact) -> facts.Remembered:
     return facts.remember(memory, gated(memory, fact), allow_global=True)
-
-
-def update(memory: Memory, fact_id: str, *, entry: str | None = None, **fields: str | None) -> StoredFact:
-    """`fields` are those of `facts.update`."""
-    if entry is not None:
-        check_entry(memory.masked(entry))
-    return facts.update(memory, _global_id(memory, fact_id), entry=entry, allow_global=True, **fields)
-
-
-def remove(memory: Memory, fact_id: str) -> None:
-    """It stays in history."""
-    facts.delete(memory, _global_id(memory, fact_id), confirm=True, allow_global=True)
 
 
 def export(memory: Memory) -> bytes:
@@ -72,21 +48,21 @@ def export_to(memory: Memory, target: Path | None = None) -> Path:
     return exports.write_global(target or exports.default_folder() / exports.GLOBAL_NAME, export(memory))
 
 
-def import_export(memory: Memory, data: bytes, *, dry_run: bool = False) -> Imported:
+def import_export(memory: Memory, data: bytes, *, dry_run: bool = False) -> Adopted:
     """Add the rows of a global export that pass the gate, keeping their ids and dates."""
-    result, readable = Imported(), []
+    result, readable = Adopted(), []
     for row in exports.global_rows(data):
         try:
             readable.append(_from_row(memory, row))
         except Invalid as error:
             entry = row.get("entry") if isinstance(row, dict) else row
-            result.skipped.append({"entry": files.printable(str(entry))[:MAX_ENTRY], "reason": str(error)})
+            result.skipped.append({"entry": files.printable(str(entry))[: record.MAX_GLOBAL], "reason": str(error)})
     adopt(memory, readable, result, dry_run=dry_run)
     return result
 
 
 def adopt(
-    memory: Memory, incoming: list[Fact], result: Imported, *, dry_run: bool = False, progress: Progress | None = None
+    memory: Memory, incoming: list[Fact], result: Adopted, *, dry_run: bool = False, progress: Progress | None = None
 ) -> None:
     """Store facts of any layer from elsewhere under their own ids. A taken id or a repeated text is a duplicate."""
     admitted, erasures = [], erased.Erasures.load()
@@ -101,7 +77,7 @@ def adopt(
             dated = replace(fact, created_at=fact.created_at or clock.now())
             admitted.append(gated(memory, dated) if fact.layer == "global" else facts.masked(memory, dated))
         except Invalid as error:
-            result.skipped.append({"entry": fact.entry[:MAX_ENTRY], "reason": str(error)})
+            result.skipped.append({"entry": fact.entry[: record.MAX_GLOBAL], "reason": str(error)})
     with files.write_lock():
         taken = {key for each in facts.find(memory)[0] for key in _identities(each.fact)}
         new = []
@@ -110,7 +86,9 @@ def adopt(
                 new.append(fact)
                 taken.update(_identities(fact))
             elif facts.repeats_of(fact) not in taken:
-                memory.notify(f"{fact.id} is here with other text, which stays. Left out: {fact.entry[:MAX_ENTRY]!r}")
+                memory.notify(
+                    f"{fact.id} is here with other text, which stays. Left out: {fact.entry[: record.MAX_GLOBAL]!r}"
+                )
         if not dry_run:
             facts.add_all(memory, new)
     result.imported += len(new)
@@ -130,7 +108,8 @@ def _from_row(memory: Memory, row: object) -> Fact:
     return fact
 
 
-def _global_id(memory: Memory, fact_id: str) -> str:
+def own_id(memory: Memory, fact_id: str) -> str:
+    """The id, if it is a global fact's and no other's."""
     found, _ = facts.find(memory, Filter(id=record.check_id(fact_id)))
     if {each.fact.layer for each in found} != {"global"}:
         raise NotFound(f"{fact_id} is not the id of a global fact alone; nothing changed. See `lmemory global list`.")

@@ -33,7 +33,7 @@ _IMPORTED_FROM = {"claude-code": r"claude-code/MEMORY\.md", "cursor": r"(?:.*/)?
 
 
 @dataclass(frozen=True)
-class Match:
+class Evidence:
     """A fact, a passage, or some turns that lie together in a conversation."""
 
     hits: list[Hit]  # best first
@@ -62,14 +62,14 @@ def matches(
     present: Collection[str],
     is_heard: Callable[[Hit], bool],
     spare: int = 0,
-) -> list[Match]:
+) -> list[Evidence]:
     """Surest first. `present` is the present conversation's files, and `spare` allows for hits that were heard."""
     hits = search.search(memory, topic.text, limit=_HITS + spare, skip=present, ignore=prompts.routine(), reader=reader)
-    found: list[Match] = []
+    found: list[Evidence] = []
     for hit in hits:
         if not (is_heard(hit) or _is_at_hand(hit, topic) or _is_the_clients_own(hit, memory.client)):
             match = next((each for each in found if each.takes(hit)), None)
-            match.hits.append(hit) if match else found.append(Match([hit], topic))
+            match.hits.append(hit) if match else found.append(Evidence([hit], topic))
     floor = _floor(topic, reader.size()) if found else 0
     weighed = (replace(each, margin=_margin(each, floor)) for each in found if any(map(_says_something, each.hits)))
     return sorted(weighed, key=lambda each: -each.margin)
@@ -106,7 +106,7 @@ def _floor(topic: Topic, items: int) -> float:
     return max(floor, _FLOOR_OF_LONG) if len(topic.subject) > _LONG else floor
 
 
-def _margin(match: Match, floor: float) -> float:
+def _margin(match: Evidence, floor: float) -> float:
     coverage = max(hit.coverage for hit in match.hits)
     closeness = [hit.closeness for hit in match.hits if hit.closeness is not None]
     if closeness:

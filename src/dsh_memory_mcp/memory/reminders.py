@@ -13,7 +13,7 @@ from dsh_memory_mcp.memory import brief, capture, currency, episodes, handoff, p
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.memory.episodes import Episode
 from dsh_memory_mcp.memory.prompts import Topic
-from dsh_memory_mcp.memory.relevance import Match
+from dsh_memory_mcp.memory.relevance import Evidence
 from dsh_memory_mcp.search.query import Hit
 from dsh_memory_mcp.search.reader import Mention, Reader
 from dsh_memory_mcp.search.view import Filter, StoredFact
@@ -144,14 +144,14 @@ class _Listener:
         told.keep(self.memory, self.session, "prompt", {name: "the prompt asks to resume"})
         return stopped.text(self.memory, with_reply=True)
 
-    def _matches(self, topic: Topic, since: int | None = None) -> list[Match]:
+    def _matches(self, topic: Topic, since: int | None = None) -> list[Evidence]:
         spare = min(len(self._heard), 2 * _SHOWN)
         reader = self._reader.where(Filter(since=since))
         return relevance.matches(
             self.memory, reader, topic, present=self._present, is_heard=self._has_heard, spare=spare
         )
 
-    def _findings(self, matches: Iterable[Match], why: str = "") -> Iterator[_Finding]:
+    def _findings(self, matches: Iterable[Evidence], why: str = "") -> Iterator[_Finding]:
         for match in matches:
             reason = why or f"it matches {'an error' if match.topic.is_error else 'the prompt'}"
             finding = _Finding(match.best, f"{reason}, with a score of {match.best.score:.2f}", match.topic.subject)

@@ -1,16 +1,23 @@
-"""Reports on the stores. They hold counts and paths, never memory text."""
+"""Reports on the stores: how much there is, and when it was written."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 from dsh_memory_mcp import __version__
-from dsh_memory_mcp.base import clock
+from dsh_memory_mcp.base import clock, history
+from dsh_memory_mcp.base.errors import Failure
 from dsh_memory_mcp.base.files import Json
 from dsh_memory_mcp.facts.record import LAYERS, TYPES
+from dsh_memory_mcp.memory import facts, notes
 from dsh_memory_mcp.memory.access import Memory
+from dsh_memory_mcp.notes import header
 from dsh_memory_mcp.notes.note import KINDS
 from dsh_memory_mcp.search.view import File, Filter
 
 _DAYS_SHOWN = 182
+_HOUR = 3_600_000
 
 
 def overview(memory: Memory) -> Json:
@@ -75,3 +82,71 @@ def _days(memory: Memory, notes: list[File]) -> list[Json]:
         {"date": date, "total": kinds.total(), "kind": max(kinds, key=KINDS.index), "kinds": dict(kinds)}
         for date, kinds in sorted(by_day.items())[-_DAYS_SHOWN:]
     ]
+
+
+@dataclass
+class Day:
+    facts: int = 0
+    kinds: Counter[str] = field(default_factory=Counter)  # of its notes
+
+    @property
+    def kind(self) -> str:
+        """The strongest. Facts have no kind, so a day of facts alone is normal."""
+        return max(self.kinds, key=KINDS.index, default=KINDS[0])
+
+
+@dataclass(frozen=True)
+class Recent:
+    hours: dict[int, Counter[str]]  # by the hour's start, oldest first: facts of each type
+    topics: Counter[tuple[str, str]]  # by type and domain
+
+
+def days(memory: Memory, count: int, wanted: Filter) -> dict[str, Day]:
+    """Those of the last `count` days, at least, on which something was written."""
+    since = clock.now() - (count + 1) * clock.DAY
+    found: defaultdict[str, Day] = defaultdict(Day)
+    for stored in facts.find(memory, replace(wanted, since=since))[0]:
+        found[clock.day(stored.fact.created_at, memory.zone)].facts += 1
+    for file, written in _notes_since(memory, since, wanted):
+        for day in written:
+            found[day].kinds[file.kind or KINDS[0]] += 1
+    return dict(found)
+
+
+def notes_of_day(memory: Memory, start: int, wanted: Filter) -> list[File]:
+    day = clock.day(start, memory.zone)
+    return [file for file, written in _notes_since(memory, start, wanted) if day in written]
+
+
+def recent(memory: Memory, wanted: Filter) -> Recent:
+    """The facts of this hour and the 23 before it."""
+    this_hour = clock.to_ms(clock.local(clock.now(), memory.zone).replace(minute=0, second=0, microsecond=0))
+    first = this_hour - 23 * _HOUR
+    found = Recent({first + hour * _HOUR: Counter() for hour in range(24)}, Counter())
+    for stored in facts.find(memory, replace(wanted, since=first, until=this_hour + _HOUR))[0]:
+        fact = stored.fact
+        found.hours[fact.created_at - (fact.created_at - first) % _HOUR][fact.type] += 1
+        found.topics[fact.type, fact.domain] += 1
+    return found
+
+
+def _notes_since(memory: Memory, since: int, wanted: Filter) -> Iterator[tuple[File, set[str]]]:
+    """Each note that has changed since then, with the days of its writing that it and its history tell."""
+    for file in notes.listing(memory, wanted):
+        path = memory.workspace / file.path
+        with suppress(OSError, Failure):  # the index reports a note that cannot be read
+            if file.source == "note" and (modified := int(path.stat().st_mtime * 1000)) >= since:
+                times = _stated_times(memory, file.path, path.read_bytes(), modified)
+                for version in history.versions(file.path):
+                    times |= {version.at, *_stated_times(memory, file.path, (version.text or "").encode(), version.at)}
+                yield file, {clock.day(at, memory.zone) for at in times if at >= since}
+
+
+def _stated_times(memory: Memory, path: str, data: bytes, modified: int) -> set[int]:
+    """A date in a name is what the note is about, except on a day's page. Copying a file changes its own time."""
+    head, _, _ = header.split(data.decode("utf-8-sig", "replace"))
+    values = head.properties().values if head else {}
+    created, updated = (clock.parse(values.get(key), memory.zone) for key in ("created", "updated"))
+    page_of = clock.date_in(path, memory.zone) if path.startswith("daily/") else None
+    latest = [at for at in (updated, page_of) if at and at <= clock.now()] or [modified]
+    return {*latest, min(created or modified, *latest)}

@@ -84,7 +84,7 @@ def run(memory: Memory, url: str | None = None, *, dialog: bool = False, vault: 
         for attempts_left in reversed(range(_ATTEMPTS)):
             try:
                 other.discard()
-                _Exchange(memory.within(None), other, result).run(dialog=dialog, vault=vault)
+                _Round(memory.within(None), other, result).run(dialog=dialog, vault=vault)
                 break
             except Conflict:
                 if not attempts_left:
@@ -107,7 +107,7 @@ def _address(memory: Memory, url: str | None) -> str:
     return address
 
 
-class _Exchange:
+class _Round:
     """One fetch, merge and push. It raises Conflict if either side changed meanwhile, and can then be begun again."""
 
     def __init__(self, memory: Memory, other: Remote, result: Synced) -> None:

@@ -12,7 +12,7 @@ from dsh_memory_mcp.base import clock, files, home
 from dsh_memory_mcp.base.errors import Invalid
 from dsh_memory_mcp.facts import record
 from dsh_memory_mcp.facts.record import NO_PATH, Fact
-from dsh_memory_mcp.memory import Memory, global_layer, likeness, staleness
+from dsh_memory_mcp.memory import Memory, likeness, staleness
 from dsh_memory_mcp.search.view import Filter
 
 PROBLEMS = ("contradiction", "duplicate", "outdated", "divergence")
@@ -180,9 +180,7 @@ def _loss(named: Sequence[Fact], suggested: str | None, removes: list[Fact], pro
 def _unfit(fact: Fact, changes: dict[str, str]) -> str | None:
     try:
         for name, text in changes.items():
-            record.check_text(name, text, fact.type)
-        if "entry" in changes and fact.layer == "global":
-            global_layer.check_entry(changes["entry"])
+            record.check_text(name, text, fact)
     except Invalid:
         return "The suggested text is too long or too short for this fact."
     return None

@@ -24,7 +24,7 @@ class Prices(BaseModel):
     outputPerMTok: _Yuan
 
 
-class Period(BaseModel):
+class PricePeriod(BaseModel):
     model: str = Field(min_length=1)
     effectiveFrom: int = Field(ge=0, lt=10**14)
     source: str = Field(min_length=1)
@@ -48,7 +48,7 @@ class PriceTable(BaseModel):
     formatVersion: Literal[1]
     currency: Literal["CNY"]
     updatedAt: int
-    periods: list[Period]
+    periods: list[PricePeriod]
 
     def cost(self, model: str, at: int, fresh: int, output: int, cached: int = 0) -> float | None:
         """In yuan. None for a model without a price, which is not the same as free."""
@@ -99,7 +99,7 @@ def _built_in() -> PriceTable:
         ("deepseek-v4-pro", 1786896000000, plugin, prices(4.5, 0.15, 13.5), prices(9, 0.3, 27)),
     ]
     periods = [
-        Period(model=model, effectiveFrom=start, source=source, prices=base, peakPrices=peak)
+        PricePeriod(model=model, effectiveFrom=start, source=source, prices=base, peakPrices=peak)
         for model, start, source, base, peak in rows
     ]
     return PriceTable(formatVersion=1, currency="CNY", updatedAt=clock.now(), periods=periods)

@@ -20,7 +20,7 @@ _PATIENCE_SECONDS = 5
 
 
 @dataclass
-class _Listener:
+class _Subscriber:
     """A client of the legacy era. Modern ones listen on the bus."""
 
     session: ServerSession
@@ -39,7 +39,7 @@ class Changes:
     def __init__(self) -> None:
         self.bus = InMemorySubscriptionBus()
         self._seen: dict[Path | None, tuple[Caller, dict[str, str]]] = {}
-        self._listeners: dict[Connection, _Listener] = {}
+        self._listeners: dict[Connection, _Subscriber] = {}
 
     async def watch(self, memory: Memory) -> None:
         if (folder := memory.project.folder if memory.project else None) not in self._seen:
@@ -49,7 +49,7 @@ class Changes:
         """The URIs that a legacy client follows. Asking also signs it up for changes to the list."""
         connection = connection_of(session)
         if connection not in self._listeners:
-            self._listeners[connection] = _Listener(session)
+            self._listeners[connection] = _Subscriber(session)
             connection.exit_stack.callback(self._listeners.pop, connection)
         return self._listeners[connection].uris
 

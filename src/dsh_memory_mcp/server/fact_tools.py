@@ -48,7 +48,7 @@ class Similar:
 
 
 @dataclass
-class Remembered:
+class RememberReply:
     remembered: bool
     duplicate: bool
     id: str
@@ -105,7 +105,7 @@ def remember(
     entryPoint: str | None = None,
     references: str | None = None,
     supersedes: str | None = None,
-) -> Remembered:
+) -> RememberReply:
     """Save one lasting fact, unasked, when the user states a preference, corrects you or decides something (rules),
     or you find a cause or pitfall (lessons, up to 300 characters). Not for progress, secrets or what the code shows.
     layer: project is committed for the team; user is personal, in all projects. ALWAYS give cues, as later questions
@@ -131,7 +131,7 @@ def remember(
         memory.notify(
             "If this replaces a similar fact, call remember again with the same entry and supersedes=<its id>."
         )
-    return Remembered(
+    return RememberReply(
         remembered=True,
         duplicate=done.duplicate,
         id=done.fact.id,

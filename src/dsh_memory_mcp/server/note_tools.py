@@ -22,7 +22,7 @@ class Hits:
 
 
 @dataclass
-class Captured:
+class CaptureReply:
     path: str
     captured: int
 
@@ -91,9 +91,9 @@ def memory_read(
 
 
 @tool(ADDS)
-def memory_capture(memory: Memory, user: str = "", assistant: str = "", session: str | None = None) -> Captured:
+def memory_capture(memory: Memory, user: str = "", assistant: str = "", session: str | None = None) -> CaptureReply:
     """Record one exchange word for word: the user's message and your reply. Only for clients without memory hooks,
     such as Claude Desktop. session: one name for the whole conversation."""
     captured = capture.exchange(memory, user, assistant, session)
     triggers.after_capture(memory, captured)
-    return Captured(captured.path, len(captured.turns))
+    return CaptureReply(captured.path, len(captured.turns))

@@ -136,7 +136,7 @@ def _unpack(visit: Visit, dry_run: bool) -> list[collections.Unpacked]:
     return collections.import_pack(visit.memory, Path(visit.sent("pack").strip()).expanduser(), moved, dry_run=dry_run)
 
 
-def _imported(visit: Visit, results: list[global_layer.Imported]) -> Response:
+def _imported(visit: Visit, results: list[global_layer.Adopted]) -> Response:
     skipped = [row for result in results for row in result.skipped]
     _name_those_left_out(visit, skipped)
     message = visit.say(

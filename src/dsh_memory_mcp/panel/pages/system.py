@@ -9,7 +9,7 @@ from dsh_memory_mcp.base import clock, settings
 from dsh_memory_mcp.base.settings import Settings
 from dsh_memory_mcp.clients import install
 from dsh_memory_mcp.dream import schedule
-from dsh_memory_mcp.memory import activity, edits, facts, indexing, search, status
+from dsh_memory_mcp.memory import edits, facts, indexing, search, status
 from dsh_memory_mcp.panel.visit import LANGUAGE_COOKIE, PAGE_SIZE, Paged, Visit, action, page
 from dsh_memory_mcp.provider import nodes, team, usage
 from dsh_memory_mcp.resident import reach
@@ -29,8 +29,8 @@ def overview(visit: Visit) -> Response:
         stats=status.stats(memory, visit.all_projects),
         schedule=schedule.status(memory),
         weeks=_weeks(today, _HEATMAP_WEEKS),
-        days=activity.days(memory, 7 * _HEATMAP_WEEKS, wanted),
-        recent=activity.recent(memory, wanted),
+        days=status.days(memory, 7 * _HEATMAP_WEEKS, wanted),
+        recent=status.recent(memory, wanted),
         usage=usage.report(memory, _USAGE_DAYS),
         usage_weeks=_weeks(today, _USAGE_WEEKS),
         usage_days=usage.report(memory, 7 * _USAGE_WEEKS).days,
@@ -52,7 +52,7 @@ def day(visit: Visit) -> Response:
     return visit.render(
         "day.html",
         date=name,
-        notes=activity.notes_of_day(memory, wanted.since or 0, visit.wanted),
+        notes=status.notes_of_day(memory, wanted.since or 0, visit.wanted),
         paged=Paged(found, total, visit.number("page")),
         hours=usage.hours(memory, name),
     )
