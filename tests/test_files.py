@@ -124,3 +124,11 @@ def test_waiting_for_a_lock_ends_with_an_error(home):
 
     with files.lock(home.path / "a.lock"), ThreadPoolExecutor(1) as pool:
         assert "nothing changed" in str(pool.submit(take).exception())
+
+
+def test_real_paths_agree_with_the_system(tmp_path):
+    (tmp_path / "deep/inner").mkdir(parents=True)
+    (tmp_path / "link").symlink_to("deep/inner", target_is_directory=True)
+    (tmp_path / "dangling").symlink_to("nowhere")
+    paths = [tmp_path / each for each in ("link/a/b", "link/../c", "deep/inner/a", "dangling/a", "no/../link")]
+    assert files.real_paths(paths) == [os.path.realpath(each) for each in paths]

@@ -3,12 +3,14 @@
 import itertools
 import json
 import shutil
+import time
 from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dsh_memory_mcp.base import files, projects
 from tests.clients.sessions import ClaudeCode
 from tests.support import git, turn
 
@@ -258,3 +260,25 @@ def test_nothing_crosses_between_two_projects_whatever_happens_to_them(home, age
     for side in (0, 1):
         heard = everything_heard(home, agent, open_in[side], paths)
         assert (WORDS[side] in heard, WORDS[1 - side] in heard) == (True, False)
+
+
+def test_a_project_that_has_long_been_known_changes_at_once(home, monkeypatch):
+    monkeypatch.setattr(files, "_COARSEST_TICK", 30_000_000)
+
+    def long_known():
+        projects.at(home.project)
+        time.sleep(0.05)
+        assert projects.at(home.project) is projects.at(home.project)
+        return projects.at(home.project)
+
+    long_known()
+    git(home.project, "remote", "add", "origin", "https://example.com/acme/shop.git")
+    assert projects.at(home.project).id == "git:example.com/acme/shop"
+
+    projects.join(long_known(), ["git:example.com/acme/store"])
+    assert "git:example.com/acme/store" in projects.at(home.project).marks
+
+    old = long_known()
+    (home.project / ".git").rename(home.project.parent / "old.git")
+    git(home.project, "init")
+    assert projects.at(home.project).marks.isdisjoint(old.marks)

@@ -9,9 +9,9 @@ import shutil
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ if sys.platform == "darwin":
 
 _PAGE_BYTES = 4096
 _LONGEST_ROW = 4 << 20
+_COARSEST_TICK = 2_000_000_000  # in nanoseconds, on FAT
 
 Json = dict[str, Any]
 
@@ -34,6 +35,33 @@ _RETRY_PAUSES = (0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
 def signature(stat: os.stat_result) -> str:
     """Changes whenever the file does, even if a tool restores its mtime."""
     return f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
+
+
+def stamp(*paths: str | Path) -> tuple[object, ...]:
+    """A key for what is worked out from these files. It equals an earlier one only if none of them has changed."""
+    return tuple(map(_stamp, paths))
+
+
+def _stamp(path: str | Path) -> object:
+    try:
+        stat = os.stat(path)  # noqa: PTH116
+    except OSError as error:
+        return error.errno
+    # Within one tick of its clock, a file can change again and keep its times.
+    is_settled = time.time_ns() - max(stat.st_mtime_ns, stat.st_ctime_ns) > _COARSEST_TICK
+    return (stat.st_ino, signature(stat)) if is_settled else object()
+
+
+def real_paths(paths: Iterable[Path]) -> list[str]:
+    """Like `os.path.realpath`, but a folder that they have in common is looked at once."""
+
+    @cache
+    def real(path: str) -> str:
+        parent, _, name = path.rpartition("/")  # on Windows none, where the system resolves a whole path in one call
+        is_plain = parent and name not in ("", "..") and not os.path.islink(path)  # noqa: PTH114
+        return f"{real(parent).rstrip('/')}/{name}" if is_plain else os.path.realpath(path)
+
+    return [real(str(path)) for path in paths]
 
 
 def read(path: Path) -> bytes | None:

@@ -71,8 +71,8 @@ class Repository:
         return config
 
 
-def is_repository(project: Path) -> bool:
-    return os.path.exists(project / ".git")  # noqa: PTH110 (this never raises)
+def is_repository(project: str | Path) -> bool:
+    return os.path.exists(os.path.join(project, ".git"))  # noqa: PTH110, PTH118 (this never raises)
 
 
 def head(project: Path) -> bytes:

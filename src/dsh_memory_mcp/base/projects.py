@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
+from functools import lru_cache
 from itertools import count
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
@@ -244,7 +245,20 @@ def name_of(mark: str) -> str:
 
 
 def _of_checkout(checkout: Path) -> Project:
-    repository, known = Repository.of(checkout), _Known.read()
+    repository = Repository.of(checkout)
+    if repository.store.name != ".git" or not any(birth := repository.birth):
+        return _identify(checkout, repository)  # bare, a submodule or gone: other folders have a say too
+    deciding = (f"{repository.store}/{name}" for name in ("config", "logs/HEAD"))
+    return _identify_once(checkout, repository, (birth, _file(), files.stamp(_file(), *deciding)))
+
+
+@lru_cache(maxsize=32)
+def _identify_once(checkout: Path, repository: Repository, _stamp: object) -> Project:
+    return _identify(checkout, repository)
+
+
+def _identify(checkout: Path, repository: Repository) -> Project:
+    known = _Known.read()
     root, before = _root_of(repository, checkout), repr(known)
     if not repository.store.is_dir() and (lost := [each for each in known.clones if str(checkout) in each.places]):
         return _of_clone(known, lost[-1], checkout)  # a worktree whose repository has moved away
@@ -275,12 +289,12 @@ def _is_in_place(clone: _Clone) -> bool:
 
 
 def _checkouts_above(start: Path) -> Iterator[Path]:
-    user_home = Path.home().resolve()
-    for folder in (start, *start.parents):
-        if folder == user_home:
-            return
+    """The home is no project, and neither is anything above it."""
+    user_home, folder, below = os.path.normcase(os.path.realpath(os.path.expanduser("~"))), str(start), None  # noqa: PTH111
+    while folder != below and os.path.normcase(folder) != user_home:  # as text, since every call comes this way
         if git.is_repository(folder):
-            yield folder
+            yield Path(folder)
+        folder, below = os.path.dirname(folder), folder  # noqa: PTH120
 
 
 @contextmanager

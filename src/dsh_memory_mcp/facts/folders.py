@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 
 from dsh_memory_mcp.base import files, git, home
@@ -65,11 +66,18 @@ def of_project(project: Path) -> Folder:
 
 def visible(project: Project | None) -> list[Folder]:
     """Every folder that a project reads, in the plugin's order: user, project, then global."""
-    folders = [Folder(parent / name, "user") for parent in (home.agents(), home.dsh()) for name in _NAMES]
-    if project:
-        folders += inside(project.root) + inside(project.folder)
-        folders += [replace(folder, rules_only=True) for outer in project.enclosing for folder in inside(outer)]
-    return distinct([*folders, shared()])
+    own, enclosing = ((project.root, project.folder), tuple(project.enclosing)) if project else ((), ())
+    return distinct(_spelled((home.agents(), home.dsh()), own, enclosing, shared()))
+
+
+@lru_cache(maxsize=32)  # making a path costs more than asking the disk about it
+def _spelled(homes: tuple[Path, ...], own: tuple[Path, ...], enclosing: tuple[Path, ...], last: Folder) -> list[Folder]:
+    return [
+        *(Folder(parent / name, "user") for parent in homes for name in _NAMES),
+        *(folder for checkout in dict.fromkeys(own) for folder in inside(checkout)),
+        *(replace(folder, rules_only=True) for outer in enclosing for folder in inside(outer)),
+        last,
+    ]
 
 
 def inside(checkout: Path) -> list[Folder]:
@@ -84,6 +92,6 @@ def holding(file: Path) -> Folder:
 def distinct(folders: list[Folder]) -> list[Folder]:
     """Without those that are another name for an earlier one."""
     by_real_path: dict[str, Folder] = {}
-    for folder in folders:
-        by_real_path.setdefault(os.path.realpath(folder.path), folder)
+    for folder, real in zip(folders, files.real_paths(each.path for each in folders), strict=True):
+        by_real_path.setdefault(real, folder)
     return list(by_real_path.values())
