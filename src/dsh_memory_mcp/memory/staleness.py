@@ -8,8 +8,10 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 
 from dsh_memory_mcp.base import clock, git
+from dsh_memory_mcp.base.errors import NotFound
 from dsh_memory_mcp.facts.record import Fact
 from dsh_memory_mcp.memory.access import Memory
+from dsh_memory_mcp.sources.commits import CommitSource
 
 _COMMITS_READ = 2000
 _FEW_LINES = 10
@@ -36,9 +38,12 @@ def check(memory: Memory, facts: Iterable[Fact]) -> dict[str, Verdict]:
     if not (memory.project and git.is_repository(checkout := memory.project.folder)):
         return {}
     named = {fact: paths for fact in facts if fact.layer == "project" and (paths := _named_by(fact, checkout))}
-    if not named or not (head := git.ask(checkout, "rev-parse", "--verify", "--quiet", "HEAD").decode().strip()):
+    if not named:
         return {}
-    past = _past(checkout, head)
+    try:
+        past = _past(checkout, _head(checkout, CommitSource(checkout).stamp()))
+    except NotFound:
+        return {}
     verdicts = {fact.id: past.judge(memory, fact, paths) for fact, paths in named.items()}
     return {fact_id: verdict for fact_id, verdict in verdicts.items() if verdict != Verdict()}
 
@@ -61,6 +66,14 @@ def _named_by(fact: Fact, checkout: Path) -> dict[str, bool]:
         for path, is_pointer in named.items()
     }
     return {path: is_pointer for path, is_pointer in spelled.items() if path.strip("-./") and "\0" not in path}
+
+
+@lru_cache(maxsize=8)
+def _head(checkout: Path, _stamp: str) -> str:
+    """Git runs only when its files say that something has moved. A failure is raised, so that it is not kept."""
+    if not (head := git.ask(checkout, "rev-parse", "--verify", "--quiet", "HEAD").decode().strip()):
+        raise NotFound(f"Git names no commit in {checkout}.")
+    return head
 
 
 @lru_cache(maxsize=8)
