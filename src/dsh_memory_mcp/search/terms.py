@@ -101,32 +101,30 @@ class Terms:
             tried, reach = reach, 5 * reach
         return rows
 
-    def _scores(self, lists: dict[str, NDArray[Any]]) -> tuple[NDArray[Any], NDArray[Any]]:
+    def _scores(self, lists: dict[str, bytes]) -> tuple[NDArray[Any], NDArray[Any]]:
         """Of every item that holds a term."""
         scale = (_ALL_TERMS_WEIGH - len(lists)) / sum(map(self.idf, lists))
-        ids = {term: entries["id"].astype(np.intp) for term, entries in lists.items()}
-        scores = np.zeros(max(each.max() for each in ids.values()) + 1, dtype=np.uint16)
-        found = []
-        for term, entries in lists.items():
-            before = scores[ids[term]]
-            found.append(ids[term][before == 0])
-            scores[ids[term]] = before + entries["weight"].clip(min=1) * np.uint16(1 + scale * self.idf(term))
-        matching = np.concatenate(found)
+        worth = np.array([int(1 + scale * self.idf(term)) for term in lists], dtype=np.uint16)
+        entries = np.frombuffer(b"".join(lists.values()), dtype=_ENTRY)
+        ids, counts = entries["id"].astype(np.intp), [len(each) // _PACKED.size for each in lists.values()]
+        scores = np.zeros(ids.max() + 1, dtype=np.uint16)
+        np.add.at(scores, ids, np.maximum(entries["weight"], 1) * worth.repeat(counts))
+        matching = np.flatnonzero(scores > 0)
         return matching, scores[matching]
 
 
 def holding(view: View, terms: Iterable[str]) -> list[int]:
     """The ids of the items that hold any of these, the last indexed first."""
-    ids = {item_id for entries in _entries_of(view, terms).values() for item_id in entries["id"].tolist()}
-    return sorted(ids, reverse=True)
+    entries = np.frombuffer(b"".join(_entries_of(view, terms).values()), dtype=_ENTRY)
+    return sorted(set(entries["id"].tolist()), reverse=True)
 
 
-def _entries_of(view: View, terms: Iterable[str]) -> dict[str, NDArray[Any]]:
+def _entries_of(view: View, terms: Iterable[str]) -> dict[str, bytes]:
     """For each term that an item on the view's shelves holds."""
     blobs = defaultdict(list)
     for term, blob in _postings(view, terms, "entries"):
         blobs[term].append(blob)
-    return {term: np.frombuffer(b"".join(parts), dtype=_ENTRY) for term, parts in blobs.items()}
+    return {term: b"".join(parts) for term, parts in blobs.items()}
 
 
 def _postings(view: View, terms: Iterable[str], column: str) -> list[Row]:
