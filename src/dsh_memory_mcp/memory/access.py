@@ -1,5 +1,7 @@
 """One caller's access to memory, for one call: the settings in effect, the project, and the notices gathered."""
 
+import math
+import time
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 from functools import cached_property
@@ -30,6 +32,7 @@ class Memory:
     settings: Settings
     project: Project | None
     notices: list[str] = field(default_factory=list)
+    as_of: float = math.inf  # see `as_of_now`
 
     @classmethod
     def open(cls, caller: Caller) -> "Memory":
@@ -41,6 +44,10 @@ class Memory:
     def within(self, project: Project | None) -> "Memory":
         """The same caller, in another project or in none."""
         return replace(self, project=project)
+
+    def as_of_now(self) -> "Memory":
+        """For one answer that only reads: however many readers it takes, each source is looked at once."""
+        return replace(self, as_of=time.monotonic())
 
     @property
     def client(self) -> str:
@@ -123,6 +130,7 @@ class Memory:
             filter=wanted,
             zone=self.zone,
             waits=not self.caller.lasting,
+            as_of=self.as_of,
             notify=self.notify,
         )
 

@@ -32,6 +32,7 @@ class Passage:
 def recall(
     memory: Memory, question: str, wanted: Filter, limit: int | None = None, ranker: search.Ranker | None = None
 ) -> Results[Served]:
+    memory = memory.as_of_now()
     results = search.recall_or_closest(memory, question, wanted, limit, ranker)
     found, closest = (currency.served(memory, each) for each in (results.found, results.closest))
     order = currency.ranked([(each.score or 0, each) for each in found])
@@ -42,6 +43,7 @@ def passages(
     memory: Memory, question: str, wanted: Filter, limit: int = 5, min_score: float = 0, *, explain: bool = False
 ) -> Results[Passage]:
     """From facts, notes, dialog and the repository."""
+    memory = memory.as_of_now()
     results = search.search_or_closest(memory, question, wanted, limit, min_score)
     found, closest = (_passages(memory, hits, explain) for hits in (results.found, results.closest))
     resumes = prompts.asks_to_resume(question) and not (found and prompts.topics(question))  # else it says which work

@@ -25,8 +25,10 @@ class Served:
 
 def served(memory: Memory, stored: list[StoredFact]) -> list[Served]:
     """The same facts in the same order, each with what is known against it."""
+    if not stored:
+        return []
     # Another project's files are not the open checkout's.
-    here = {folder.path for folder in memory.fact_folders()} if stored else set()
+    here = {folder.path for folder in memory.fact_folders()}
     facts = [each.fact for each in stored if each.file.parent in here]
     verdicts, rivals = staleness.check(memory, facts), likeness.rivals(memory, facts)
     return [

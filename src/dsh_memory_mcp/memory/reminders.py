@@ -50,7 +50,7 @@ def at_prompt(memory: Memory, session: str, prompt: str, *, brief_first: bool = 
         said = at_start(memory, session, reserve=reserve + memory.settings.brief_budget // 3)
     if not memory.settings.remind:
         return said
-    listener = _Listener(memory, session)
+    listener = _Listener(memory.as_of_now(), session)
     found = listener.bearing_on(prompts.topics(prompt))
     found += (each for each in listener.about_files(prompts.paths(prompt)) if each.source.fact)
     room = min(_AT_A_PROMPT, _ALL_OF_A_HOOK - _WRAPPING - reserve - len(said))

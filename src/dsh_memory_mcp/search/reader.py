@@ -56,6 +56,7 @@ class Reader:
     filter: Filter
     zone: tzinfo
     waits: bool  # for a large backlog, which otherwise goes to the background
+    as_of: float  # a look for changes that began after this monotonic time need not be repeated
     notify: Callable[[str], None]
     _freshness: list[Freshness] = field(default_factory=list)  # the latest counts, also for copies of this reader
 
@@ -71,7 +72,9 @@ class Reader:
         """Done by the first question, if not before."""
         if not self._freshness or (self.waits and not self._freshness[-1].is_whole):
             self._freshness.append(
-                self.index.refresher.refresh(self.sources, self.zone, wait=self.waits, progress=progress)
+                self.index.refresher.refresh(
+                    self.sources, self.zone, wait=self.waits, as_of=self.as_of, progress=progress
+                )
             )
             if not self._freshness[-1].is_whole:
                 self.notify(_BEHIND)

@@ -80,12 +80,14 @@ class Refresher:
         self._expired_at = self._written_at = 0.0
         self._in_background = Lock()
 
-    def refresh(self, wanted: list[Source], zone: tzinfo, *, wait: bool, progress: Progress | None = None) -> Freshness:
-        """Index what has changed. Without `wait`, a large backlog is left to `catch_up`."""
+    def refresh(
+        self, wanted: list[Source], zone: tzinfo, *, wait: bool, as_of: float, progress: Progress | None = None
+    ) -> Freshness:
+        """Index what had changed by `as_of`, in monotonic time. Without `wait`, a large backlog goes to `catch_up`."""
         epoch, revisions = self._store.read(_state)
         seen = []
         for source in wanted:
-            now = self._look(source, zone, epoch, reuse=not wait)
+            now = self._look(source, zone, epoch, as_of, reuse=not wait)
             is_left = now.is_behind and not wait and source in self._behind
             if now.revision != revisions.get(root_of(source), 0) and not is_left:
                 now = self._sync(source, now, may_leave=source.may_lag and not wait, progress=progress)
@@ -122,12 +124,14 @@ class Refresher:
         while self._watches:
             self._watches.popitem()[1].stop()
 
-    def _look(self, source: Source, zone: tzinfo, epoch: int, *, reuse: bool) -> _Seen:
+    def _look(self, source: Source, zone: tzinfo, epoch: int, as_of: float, *, reuse: bool) -> _Seen:
         """What is there now, found as cheaply as can be."""
         began, last = time.monotonic(), self._seen.get(source)
         if not last or (last.epoch, last.zone) != (epoch, zone):
             listing = source.scan(Indexer(self._store, source, zone).listing if source.stamp() else Listing())
             return _Seen(listing=listing, at=began, scanned_at=began, zone=zone, epoch=epoch)
+        if last.at > max(as_of, self._written_at):
+            return last
         scanned_at = last.scanned_at
         if not last.is_large or last.at <= self._expired_at or last.listing.stamp != source.stamp():
             listing, scanned_at = source.scan(last.listing), began
