@@ -58,8 +58,10 @@ def real_paths(paths: Iterable[Path]) -> list[str]:
     @cache
     def real(path: str) -> str:
         parent, _, name = path.rpartition("/")  # on Windows none, where the system resolves a whole path in one call
-        is_plain = parent and name not in ("", "..") and not os.path.islink(path)  # noqa: PTH114
-        return f"{real(parent).rstrip('/')}/{name}" if is_plain else os.path.realpath(path)
+        if not parent or name == "..":
+            return os.path.realpath(path)
+        path = f"{real(parent).rstrip('/')}/{name}"
+        return os.path.realpath(path) if os.path.islink(path) else path  # noqa: PTH114
 
     return [real(str(path)) for path in paths]
 
