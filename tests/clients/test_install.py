@@ -502,3 +502,14 @@ def test_no_client_gets_a_path_that_vanishes_with_a_cache(home, monkeypatch, env
 
     assert (result.exit_code == 0, home.snapshot() != before, "uv tool install" not in result.stderr) == (lasts,) * 3
     home.report("install", "codex", "--remove")
+
+
+def test_the_doctor_tells_of_hooks_that_an_earlier_version_lacked(home):
+    home.report("install", "claude-code")
+    assert home.report("doctor")["findings"] == []
+    file = known.client("claude-code").hooks_file
+    stored = json.loads(file.read_bytes())
+    del stored["hooks"]["PreToolUse"]
+    home.write(file, json.dumps(stored))
+
+    assert [each["remedy"] for each in home.report("doctor")["findings"]] == ["Run `lmemory install claude-code`."]

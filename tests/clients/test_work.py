@@ -115,6 +115,22 @@ def test_the_setting_stops_it(home):
     assert said(home) == ["Build it."]
 
 
+def test_work_that_is_imported_later_joins_its_own_exchange(home):
+    home.cli("config", "set", "captureWork", "off")
+    session = ClaudeCode(home)
+    for command in ("make", "make docs"):
+        session.ask(f"Run {command}.")
+        session.use("Bash", {"command": command})
+        session.log("assistant", f"I ran {command}.")
+        session.fire("Stop")
+    home.cli("config", "set", "captureWork", "on")
+
+    for _ in range(2):
+        home.report("import", "--again")
+
+    assert [turn["role"] for turn in dialog(home)] == ["user", "work", "assistant"] * 2
+
+
 def test_codex_and_gemini_report_the_same_work(home):
     codex, gemini = Codex(home), Gemini(home)
     for payload in [

@@ -65,6 +65,38 @@ def test_a_later_conversation_that_changed_the_decision_comes_first(home, hear):
     assert told.index("provider dedupes") < told.index("one transaction")
 
 
+@pytest.mark.parametrize(
+    "refusal", ["nah, forget it. We stay on REST.", "算了，还是用 REST。", "But REST suits our clients."]
+)
+def test_a_proposal_comes_with_its_refusal(home, hear, refusal):
+    talk(home, "api", "What about GraphQL for the merchant API?", "I can scaffold GraphQL with Strawberry.", refusal)
+
+    assert refusal in hear("Should the merchant API use GraphQL?")
+
+
+def test_a_change_in_other_words_is_known_by_its_file(home, semantic):
+    for day, request, reply in [
+        ("01", "Carrier webhooks time out. What timeout should we use?", "Webhook timeout is now 30 seconds."),
+        ("20", "Slow merchants hog the workers, drop it to 8.", "Done, deliveries now give up after 8 seconds."),
+    ]:
+        said = [(request, "user"), ("Changed: app/webhooks.py", "work"), (reply, "assistant")]
+        rows = [turn(*each, at=f"2026-03-{day}T09:00:00Z") for each in said]
+        rows[1]["work"] = {"files": ["app/webhooks.py"]}
+        home.write_rows(f"session/dialog/{day}.jsonl", rows)
+
+    told = reminders.at_prompt(Memory.open(Caller("test", home.project)), "now", "Look at the carrier webhooks")
+
+    assert told.index("8 seconds") < told.index("30 seconds")
+
+
+def test_a_record_comes_with_its_decision(home, hear):
+    commit(
+        home, "Add a record", adr="# Job queue\n\n## Context\nCelery is popular.\n\n## Decision\nPostgres, no broker."
+    )
+
+    assert "no broker" in hear("Is Celery our job queue?")
+
+
 def test_a_long_conversation_is_cut_to_its_outcome(home, hear):
     musing = "The billing job and its invoices need a closer look, and the retry too. ```\nprint(1)\n``` " * 30
     talk(home, "billing", DECISION[0], *[musing, "go on"] * 6, DECISION[3])
@@ -130,6 +162,13 @@ def test_a_paste_counts_by_its_error(home, hear, lines):
     assert "prune.sh" in hear(f"what is going on here\n{log}{traceback}")
 
 
+def test_a_lesson_that_names_an_errors_class_is_enough(home, hear):
+    home.write_facts(fact("PoolTimeout 是报表任务占着连接不放造成的。"), fact("KeyError 多半是配置缺了一项。"))
+
+    assert "报表任务" in hear("it broke\npsycopg_pool.PoolTimeout: couldn't get a connection after 30.00 sec")
+    assert hear("it broke\nKeyError: 'region' is not among the zones of this map") == ""
+
+
 def test_a_question_after_a_long_paste_still_brings_its_fact(home, hear):
     home.write_facts(fact("Deploy with make ship."))
 
@@ -171,7 +210,7 @@ def test_a_failure_brings_what_fixed_it_and_another_error_nothing(home):
         return ClaudeCode(home).fire("PostToolUseFailure", **call)
 
     assert all(each in fail(FULL_DISK) for each in ("prune.sh --older-than 30d", "inodes"))
-    assert fail("OSError: [Errno 13] Permission denied: '/etc/hosts'") == ""
+    assert fail("OSError: [Errno 28] Quota reached: '/var/cache/thumbnails'") == ""
 
 
 def test_a_file_brings_its_facts_and_before_an_edit_its_last_change(home):

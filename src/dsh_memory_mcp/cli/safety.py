@@ -89,7 +89,7 @@ def relocate(memory: Memory, old: str, new: str, undo: bool) -> Report:
 def run_doctor(memory: Memory, fix: bool, move_legacy: bool) -> Report:
     """Check the stores, and say how to mend each flaw."""
     clients = install.connections(memory)
-    result = doctor.examine(memory, fix=fix, move_legacy=move_legacy, more=_dead_entries(clients))
+    result = doctor.examine(memory, fix=fix, move_legacy=move_legacy, more=_flawed_entries(memory, clients))
     lines = [f"{each.file}:{each.line}: fixed: {each.problem}" for each in result.fixed]
     for each in result.findings:
         lines += [
@@ -109,11 +109,15 @@ def run_doctor(memory: Memory, fix: bool, move_legacy: bool) -> Report:
     return Report(data, "\n".join(lines), failed=not result.healthy)
 
 
-def _dead_entries(clients: list[install.Connection]) -> Iterator[Finding]:
+def _flawed_entries(memory: Memory, clients: list[install.Connection]) -> Iterator[Finding]:
     for client in clients:
+        remedy = f"Run `lmemory install {client.client}`."
+        if client.connected and client.has_hooks and install.is_behind(memory, client.client):
+            problem = f"{client.title}'s hooks are not those of this version, so some memory may not arrive."
+            yield Finding("old-hooks", client.title, 1, problem, remedy, advice=True)
         for dead in client.dead:
             problem = f"{client.title} starts {dead.program}, which is no longer there."
-            yield Finding("dead-entry", str(dead.file), 1, problem, f"Run `lmemory install {client.client}`.")
+            yield Finding("dead-entry", str(dead.file), 1, problem, remedy)
 
 
 def _client_line(client: install.Connection) -> str:

@@ -115,6 +115,13 @@ def connections(memory: Memory) -> list[Connection]:
     return [_connection(client, memory.settings.environ) for client in _in_use(memory.settings.environ)]
 
 
+def is_behind(memory: Memory, name: str) -> bool:
+    """Whether installing again would give a connected client other hooks, as after an upgrade."""
+    client = known.client(name, memory.settings.environ)
+    changes = configure(memory, client, dry_run=True).changes
+    return any(each.file == client.hooks_file and each.outcome == "would change" for each in changes)
+
+
 def layering_rule(memory: Memory, *, remove: bool = False, dry_run: bool = False) -> ConfigChange:
     project, block = memory.require_project().folder, edits.MARKDOWN_BLOCK
     edit = block.remove if remove else partial(block.put, content=edits.LAYERING_RULE)

@@ -7,6 +7,7 @@ each fork of that transcript.
 import hashlib
 import os
 import re
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -72,8 +73,12 @@ class SessionFile:
             unseen = self._unseen_ids(offered) if offered[0].id else self._unseen_words(offered)
             if new := [replace(turn, at=turn.at or undated) for turn in unseen]:
                 self._make_private()
-                files.append(self._file, b"".join(map(turns.line, new)))
-                self._left = self._signature
+                if new[0].id and (new[0].at or 0) < self._last_prompt_at - _LAG_MS * (new[0].role != work.ROLE):
+                    files.edit(self._file, lambda data: b"".join(self._merged(data or b"", new)))
+                    self._left = None
+                else:
+                    files.append(self._file, b"".join(map(turns.line, new)))
+                    self._left = self._signature
         return new
 
     def lacking(self, offered: list[Turn]) -> list[Turn]:
@@ -96,6 +101,16 @@ class SessionFile:
             if self._file.exists():
                 files.edit(self._file, lambda data: b"".join(map(emptied, (data or b"").splitlines(keepends=True))))
         return withdrawn
+
+    def _merged(self, data: bytes, late: list[Turn]) -> Iterator[bytes]:
+        """Rows of earlier exchanges, as when an import adds their work, go where they belong."""
+        waiting = deque(late)
+        for raw in data.splitlines():
+            stored = turns.readable(raw, self._zone)
+            while waiting and stored and (waiting[0].at or 0) < (stored.at or 0):
+                yield turns.line(waiting.popleft())
+            yield raw + b"\n"
+        yield from map(turns.line, waiting)
 
     def _unseen_ids(self, offered: list[Turn]) -> list[Turn]:
         new: list[Turn] = []
@@ -149,6 +164,8 @@ class SessionFile:
         self._first_at = self._first_at or self._last_at
         if turn.role == work.ROLE:
             return
+        if turn.role == "user":
+            self._last_prompt_at = turn.at or 0
         said = words(turn.role, turn.text)
         if turn.id:
             self._last_with_id = len(self._order)
@@ -157,7 +174,7 @@ class SessionFile:
         self._order.append(said)
 
     def _reset(self) -> None:
-        self._start = self._read = self._first_at = self._last_at = 0
+        self._start = self._read = self._first_at = self._last_at = self._last_prompt_at = 0
         self._order: list[int] = []
         self._ids: set[str] = set()
         self._without_id: dict[int, list[tuple[int, int]]] = {}

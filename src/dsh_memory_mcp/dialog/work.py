@@ -13,6 +13,7 @@ _READ = 100_000  # characters at each end of a text
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _NAMES_A_CAUSE = re.compile(
     r"\b[A-Z]\w*(?:Error|Exception)\b(?::|$)|^E {2,}\S|\bCaused by:"
+    r"|^(?:(?:[a-z_]\w*\.)+[A-Z]\w+|(?:[A-Z][a-z]+)+(?:Timeout|Violation|Exceeded|Failed|Denied|Found)): "
     r"|\bE(?:RR_[A-Z_]+|ADDR\w+|CONN\w+|NOENT|ACCES|PERM)\b"
     r"|(?i:\b(?:error|fatal|panic)(?:\[\w+\]| [a-z]*\d+(?: \(\w+\))?)?:|\bpanicked at\b)|(?:错误|异常)[:：]"
 )

@@ -252,7 +252,7 @@ def model(memory: Memory) -> Iterator[Finding]:
         problem = f"The embedding model is {embedder.state}, so search runs on keywords only."
         yield Finding("model", str(embedder.folder), 1, problem, remedy, advice=True)
     elif waiting := memory.index.waiting():
-        problem = f"{waiting:,} texts wait for their vectors, so only keywords find them."
+        problem = f"Texts that wait for their vectors, so that only keywords find them: {waiting:,}."
         yield Finding("vectors", str(memory.index.store.path), 1, problem, remedy, advice=True)
 
 

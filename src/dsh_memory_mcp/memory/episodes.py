@@ -13,6 +13,7 @@ from dsh_memory_mcp.dialog.turns import Turn
 from dsh_memory_mcp.memory import prompts
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.memory.brief import as_data
+from dsh_memory_mcp.search import exchanges
 
 REACH = 30  # lines after a match
 _BEFORE = 6
@@ -31,9 +32,13 @@ class Episode:
 
     @property
     def outcome(self) -> int:
-        """The line of the last reply that says something."""
-        replies = (line for line, turn in self.turns.items() if turn.role == "assistant")
-        return max((line for line in replies if len(_subject(self.turns[line])) >= _A_NEW_REQUEST), default=self.last)
+        """The line of the last reply that says something, or of an objection to it."""
+        telling = (line for line, turn in self.turns.items() if len(_subject(turn)) >= _A_NEW_REQUEST)
+        return max((line for line in telling if _concludes(self.turns[line])), default=self.last)
+
+    @property
+    def files(self) -> set[str]:
+        return {path for turn in self.turns.values() if turn.work for path in turn.work.files}
 
     @property
     def first(self) -> int:
@@ -71,8 +76,7 @@ def around(memory: Memory, path: str, matched: list[int]) -> Episode | None:
         if end <= min(matched):
             continue
         said = {word for turn in exchange.values() for word in _subject(turn)}
-        is_new = len(_subject(turns[start])) >= _A_NEW_REQUEST and len(said & subject) < _SAME_MATTER * len(said)
-        if is_new and start > max(matched) and not kept[max(kept)].text.endswith(("?", "？")):
+        if start > max(matched) and _turns_away(turns[start], kept[max(kept)], said, subject):
             break
         kept |= exchange
         subject |= said
@@ -92,6 +96,17 @@ def abridged(text: str, length: int, asked: Set[str]) -> str:
             kept[place] = work.shortened(sentences[place], length)
             length -= len(kept[place]) + 3
     return " ".join(("… " if place and place - 1 not in kept else "") + kept[place] for place in sorted(kept))
+
+
+def _concludes(turn: Turn) -> bool:
+    return turn.role == "assistant" or (turn.role == "user" and exchanges.objects(turn.text))
+
+
+def _turns_away(request: Turn, before: Turn, said: Set[str], subject: Set[str]) -> bool:
+    """Whether an exchange, with the words `said`, leaves the subject. An answer or an objection never does."""
+    if before.text.endswith(("?", "？")) or exchanges.objects(request.text) or not (own := _subject(request)):
+        return False
+    return len(said & subject) < (_SAME_MATTER * len(said) if len(own) >= _A_NEW_REQUEST else 1)
 
 
 def _subject(turn: Turn) -> frozenset[str]:

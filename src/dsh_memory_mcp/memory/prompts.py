@@ -1,5 +1,6 @@
 """What a prompt is about: the request, and the question, the errors and the files in it."""
 
+import builtins
 import re
 from dataclasses import dataclass
 from functools import cache
@@ -17,6 +18,9 @@ _MAX_ERRORS, _MAX_PATHS = 2, 8
 _SENTENCE_END = re.compile(r"(?<=[。！？\n])|(?<=[.!?])\s")
 _NOT_PROSE = re.compile(r"^[^\w\"“`*-]|^\d[\d:./-]{5}|^[A-Z]{4,8}\b|^(?:File|at|Traceback) |[=|{}<>\t]|[;)]$")
 _PATH = re.compile(r"(?<![\w./\\-])[\w./\\-]{0,200}[\w-]\.[A-Za-z]\w{0,7}(?![\w/(])", re.ASCII)
+_ERROR_NAME = re.compile(r"\b(?:[A-Z][a-z]+(?:[A-Z][a-z]+)+|E[A-Z]{6,}|[A-Z]+(?:_[A-Z]+)+|[A-Z]{1,3}\d{4,})\b")
+_EVERYDAY_NAMES = {*dir(builtins), "ReferenceError", "RangeError", "NullPointerException"}
+_PARTICULARS = re.compile(r"\S*[/\\]\S*|\d+")
 # Said in any session about any code. "Run the tests" is like a thousand earlier turns, and needs none of them.
 _ROUTINE = """
 yes yeah yep no nope ok okay sure fine good great nice perfect right wrong thanks thank please sorry hello hi hey bye
@@ -27,7 +31,7 @@ fix debug refactor rename rewrite clean simplify improve tidy review undo revert
 pass work break commit push pull request pr diff lint code file folder function method class module variable line name
 comment docstring unused error warning bug issue problem thing stuff way one bit little last next first new old other
 same something anything everything short shorter clear clearer simple simpler better small time now just also still
-like today yesterday morning earlier previous session leave left off pick touch
+like today yesterday morning earlier previous session leave left off pick touch typo
 """
 _ROUTINE_CHINESE = """
 好 好的 行 可以 是的 对 不对 嗯 谢谢 你好 辛苦 继续 接着 开始 停 等等 再试 试试 试 一次 一下 一遍 看看 看下 看
@@ -63,6 +67,17 @@ class Topic:
     @property
     def is_question(self) -> bool:
         return not self.is_error and len(self.text) < _SHORT and asks(self.text)
+
+    @property
+    def names(self) -> set[str]:
+        """Of an error: its class or code, unless every program has that one."""
+        return set(_ERROR_NAME.findall(self.text)) - _EVERYDAY_NAMES if self.is_error else set()
+
+    @property
+    def message(self) -> frozenset[str]:
+        """Of an error: the words of its last clause, without the paths and numbers that differ each time."""
+        clauses = map(subject_of, _PARTICULARS.sub(" ", self.text).split(": "))
+        return next(filter(None, reversed(list(clauses))), frozenset())
 
 
 def topics(prompt: str) -> list[Topic]:

@@ -107,6 +107,18 @@ def _floor(topic: Topic, items: int) -> float:
 
 
 def _margin(match: Evidence, floor: float) -> float:
+    said = " ".join(f"{hit.text} {hit.fact.cues if hit.fact else ''}" for hit in match.hits)
+    if match.topic.is_error and match.best.kind == "dialog":
+        # Errors of one class share all but their last words, and a conversation has them as they were printed.
+        message = match.topic.message
+        if 2 * len(message & prompts.subject_of(said)) < len(message):
+            return -math.inf
+    elif match.best.fact and any(name in said for name in match.topic.names):
+        return max(_likeness(match, said, floor), 0)
+    return _likeness(match, said, floor)
+
+
+def _likeness(match: Evidence, said: str, floor: float) -> float:
     coverage = max(hit.coverage for hit in match.hits)
     closeness = [hit.closeness for hit in match.hits if hit.closeness is not None]
     if closeness:
@@ -114,7 +126,6 @@ def _margin(match: Evidence, floor: float) -> float:
         # "Remove the unused imports" has one word of its own, which is soon covered.
         words = _WORDS * coverage * (1 if match.topic.is_question else min(len(match.topic.subject) / _A_SUBJECT, 1))
         return max(closeness) + words + further - _LESS_FOR_A_TITLE * _is_a_title(match.best) - floor
-    said = " ".join(f"{hit.text} {hit.fact.cues if hit.fact else ''}" for hit in match.hits)
     shared = len(match.topic.subject & prompts.subject_of(said))
     # One word is enough only in a question about nothing else, such as "how do we deploy?".
     if shared < (1 if match.topic.is_question and len(match.topic.subject) == 1 else 2):

@@ -8,12 +8,13 @@ from functools import cached_property
 from pathlib import Path
 
 from dsh_memory_mcp.base import clock
-from dsh_memory_mcp.base.errors import StorageFailure
-from dsh_memory_mcp.memory import brief, capture, currency, episodes, handoff, prompts, relevance, search, told
+from dsh_memory_mcp.base.errors import Failure, StorageFailure
+from dsh_memory_mcp.memory import brief, capture, currency, episodes, handoff, prompts, reading, relevance, search, told
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.memory.episodes import Episode
 from dsh_memory_mcp.memory.prompts import Topic
 from dsh_memory_mcp.memory.relevance import Evidence
+from dsh_memory_mcp.notes import header
 from dsh_memory_mcp.search.query import Hit
 from dsh_memory_mcp.search.reader import Mention, Reader
 from dsh_memory_mcp.search.view import Filter, StoredFact
@@ -23,8 +24,9 @@ _BRIEFED = "the brief"
 _ALL_OF_A_HOOK, _WRAPPING = 4000, 40  # characters
 _AT_A_PROMPT, _AT_A_TOOL, _LEAST_ROOM = 1950, 1200, 200
 _SHOWN = 3
-_NEAR_THE_BEST, _NEAR_THE_CUT = 0.3, -0.05
+_NEAR_THE_BEST, _NEAR_THE_CUT, _WELL_ABOVE, _WITH_A_FILE_IN_COMMON = 0.22, -0.05, 0.15, -0.15  # margins
 _CONCLUSION = 300
+_READ_ON = 2  # times the room for a quote
 _LINES = re.compile(r"(.+):(\d+)-(\d+)")
 
 
@@ -113,7 +115,8 @@ class _Listener:
             return []
         least = max(found[0].margin - _NEAR_THE_BEST, _NEAR_THE_CUT)
         near = [each for each in found if each.margin >= least]
-        later = [each for each in found if each.margin >= 0 and each.best.at > found[0].best.at]  # it may say otherwise
+        # It may say otherwise.
+        later = [each for each in found if each.margin >= _WELL_ABOVE and each.best.at > found[0].best.at]
         findings = _distinct(self._findings([*near[:_SHOWN], *later[:1]]))
         return _distinct([*self._sequel(findings[0]), *findings]) if findings else []
 
@@ -168,10 +171,14 @@ class _Listener:
             return []
         decided = Topic(earlier.conclusion, prompts.subject_of(earlier.conclusion))
         later = self._matches(decided, since=earlier.source.at + 1)
-        same = [each for each in later if each.margin >= 0 and each.best.kind == "dialog"]
-        same = [each for each in same if each.best.path != earlier.source.path]
-        latest = sorted(same, key=lambda each: -each.best.at)[:1]
-        return list(self._findings(latest, "it takes up an earlier decision"))
+        changed = earlier.episode.files if earlier.episode else set()
+        for each in sorted(later, key=lambda each: -each.best.at):
+            is_talk = each.best.kind == "dialog" and each.margin >= _WITH_A_FILE_IN_COMMON
+            if each.best.path != earlier.source.path and is_talk:
+                for finding in self._findings([each], "it takes up an earlier decision"):
+                    if each.margin >= 0 or (finding.episode and changed & finding.episode.files):
+                        return [finding]
+        return []
 
     def _quoted(self, finding: _Finding, room: int) -> tuple[_Finding, str] | None:
         source = finding.source
@@ -192,9 +199,22 @@ class _Listener:
         if source.kind == "dialog":
             lines = finding.episode.lines(room, finding.asked) if finding.episode else []
             return (finding, "\n".join([heading, *lines])) if lines else None
-        whole = self._reader.text_of(source.path) if source.kind == "commit" else None
-        text = episodes.abridged(whole.decode() if whole else source.text, room, finding.asked)
-        return finding, f"{heading} {brief.as_data(text)}"
+        return (
+            finding,
+            f"{heading} {brief.as_data(episodes.abridged(self._text_of(source, room), room, finding.asked))}",
+        )
+
+    def _text_of(self, source: Hit | Mention, room: int) -> str:
+        """With what follows the match: a record states its problem first. A day's page holds unrelated things."""
+        with suppress(Failure):
+            if not source.path.startswith("daily/"):
+                data = self._reader.text_of(source.path) if source.kind in ("commit", "document") else None
+                file = self.memory.workspace / source.path
+                whole = reading.read_lines(self.memory, file, budget=_READ_ON * room, data=data)
+                if whole.end < whole.total:
+                    whole = reading.read_lines(self.memory, file, source.start, budget=_READ_ON * room, data=data)
+                return header.split(whole.text)[1].strip()
+        return source.text
 
     def _episode(self, path: str, lines: list[int]) -> Episode | None:
         with suppress(StorageFailure):  # erased just now

@@ -27,6 +27,7 @@ _KNOWS_NOTHING = re.compile(
     r"|(?:^|[我，,])[也还并]?(?:不知道|不清楚|不记得|不太?确定(?!.*(?:但|不过))|没有?(?:找|查)到|无法确定)"
     r"|没有.{0,16}(?:记录|信息)"
 )
+_REFUSES = re.compile(r"\W*(?:(?:no|nah|nope|not|neither|never|rather|but|hm+)\b|不|别|还是|先不|但)")
 # These point back by themselves, so right after a turn they need not name its subject.
 _TAKES_BACK = re.compile(
     r"\b(?:(?:scratch|forget|ignore|disregard|revert|undo|retract|strike) (?:that|this|it|what i|my|the (?:above|last"
@@ -57,6 +58,12 @@ class Context:
 
 def asks(text: str) -> bool:
     return bool(_ASKS.search(text.lower()))
+
+
+def objects(text: str) -> bool:
+    """Whether a turn turns down or takes back what came just before it."""
+    opening = text[:_OPENING].lower()
+    return bool(_REFUSES.match(opening) or _TAKES_BACK.search(opening) or _CHANGES.search(opening))
 
 
 def is_non_answer(row: Row) -> bool:
