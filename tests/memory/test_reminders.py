@@ -169,10 +169,13 @@ def test_a_lesson_that_names_an_errors_class_is_enough(home, hear):
     assert hear("it broke\nKeyError: 'region' is not among the zones of this map") == ""
 
 
-def test_a_question_after_a_long_paste_still_brings_its_fact(home, hear):
+@pytest.mark.parametrize(
+    "before", ["a line of a log\n" * 5000, "Hello.\n" + "It has been a long week here. " * 200], ids=len
+)
+def test_a_question_after_a_long_text_still_brings_its_fact(home, hear, before):
     home.write_facts(fact("Deploy with make ship."))
 
-    assert "make ship" in hear("a line of a log\n" * 5000 + "How do we deploy?")
+    assert "make ship" in hear(before + "How do we deploy?")
 
 
 @pytest.mark.parametrize("prompt", ["edit pay/auth.py", "看一下pay/auth.py", r"open pay\auth.py:12"])

@@ -107,7 +107,7 @@ class SessionFile:
         waiting = deque(late)
         for raw in data.splitlines():
             stored = turns.readable(raw, self._zone)
-            while waiting and stored and (waiting[0].at or 0) < (stored.at or 0):
+            while waiting and stored and (waiting[0].at or 0) < (stored.at or 0) + (stored.role == "assistant"):
                 yield turns.line(waiting.popleft())
             yield raw + b"\n"
         yield from map(turns.line, waiting)

@@ -68,10 +68,14 @@ class Work:
 def decisive_lines(text: str) -> list[str]:
     """The few lines of a log, a traceback or a paste that say what went wrong, in their order. There may be none."""
     lines = [line for line in plain_lines(text) if not _SAYS_NOTHING.match(line)]
-    causes = [line for line in lines if _NAMES_A_CAUSE.search(line)]
+    causes = list(filter(names_a_cause, lines))
     found = causes or [line for line in lines if _TELLS_OF_FAILURE.search(line)]
     half = _MAX_DECISIVE // 2  # a compiler names the cause first, a traceback last
     return found if len(found) <= _MAX_DECISIVE else found[:half] + found[-half:]
+
+
+def names_a_cause(line: str) -> bool:
+    return bool(_NAMES_A_CAUSE.search(line[:_MAX_LINE]))
 
 
 def plain_lines(text: str) -> list[str]:

@@ -11,12 +11,14 @@ from dsh_memory_mcp.search.exchanges import asks
 from dsh_memory_mcp.search.tokens import tokens
 
 _READ = 500  # characters at each end of a long prompt, whose middle is pasted material
-_SCANNED = 20_000  # at each end, for paths
+_SCANNED = 20_000  # at each end, for prose and paths
 _SHORT = 200
 _FEW_LINES = 6
 _MAX_ERRORS, _MAX_PATHS = 2, 8
 _SENTENCE_END = re.compile(r"(?<=[。！？\n])|(?<=[.!?])\s")
-_NOT_PROSE = re.compile(r"^[^\w\"“`*-]|^\d[\d:./-]{5}|^[A-Z]{4,8}\b|^(?:File|at|Traceback) |[=|{}<>\t]|[;)]$")
+_NOT_PROSE = re.compile(
+    r"^[^\w\"“`*-]|^\d[\d:./-]{5}|^[A-Z]{4,8}\b|^(?:File|at|Traceback) |^(?=.{,160}$).*(?:[=|{}<>\t]|[;)]$)"
+)
 _PATH = re.compile(r"(?<![\w./\\-])[\w./\\-]{0,200}[\w-]\.[A-Za-z]\w{0,7}(?![\w/(])", re.ASCII)
 _ERROR_NAME = re.compile(r"\b(?:[A-Z][a-z]+(?:[A-Z][a-z]+)+|E[A-Z]{6,}|[A-Z]+(?:_[A-Z]+)+|[A-Z]{1,3}\d{4,})\b")
 _EVERYDAY_NAMES = {*dir(builtins), "ReferenceError", "RangeError", "NullPointerException"}
@@ -83,12 +85,14 @@ class Topic:
 def topics(prompt: str) -> list[Topic]:
     """None for a prompt that has no subject, such as "go on" or "fix it"."""
     prompt = files.printable(prompt).strip()
-    lines = work.plain_lines(prompt)
+    lines = list(dict.fromkeys(filter(None, map(str.strip, _ends(prompt, _SCANNED).splitlines()))))
     is_paste = len(lines) > _FEW_LINES or len(prompt) > 2 * _READ
-    request = _ends("\n".join(line for line in lines if not _NOT_PROSE.search(line)), _READ) if is_paste else prompt
+    # A line that is an error has a search of its own, with a stricter cut.
+    own = (line for line in lines if not (_is_an_error(line) or (is_paste and _NOT_PROSE.search(line))))
+    request = _ends("\n".join(own) if len(lines) > 1 else prompt, _READ)
     question = next(filter(asks, reversed(_SENTENCE_END.split(request))), "").strip()
-    found = _with_subject([request, question]) + (errors(prompt) if len(lines) > 1 else [])
-    return list({topic.subject: topic for topic in reversed(found)}.values())[::-1]
+    found = _with_subject([request, question]) + (errors(prompt) if lines[1:] or work.names_a_cause(prompt) else [])
+    return list({(topic.subject, topic.is_error): topic for topic in found}.values())
 
 
 def errors(output: str) -> list[Topic]:
@@ -119,6 +123,10 @@ def routine() -> frozenset[str]:
 def _with_subject(texts: list[str], is_error: bool = False) -> list[Topic]:
     # The dictionary also finds words across two routine ones, as in 再试一次, so those go first.
     return [Topic(text, subject_of(text), is_error) for text in texts if subject_of(_IN_ROUTINE_CHINESE.sub(" ", text))]
+
+
+def _is_an_error(line: str) -> bool:
+    return len(line) < 2 * _SHORT and work.names_a_cause(line)
 
 
 def _ends(text: str, length: int) -> str:
