@@ -2,13 +2,11 @@
 
 import time
 from contextlib import suppress
-from typing import Any
-
-from numpy.typing import NDArray
 
 from dsh_memory_mcp.base.errors import StorageFailure
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.search import children
+from dsh_memory_mcp.search.arrays import Array
 from dsh_memory_mcp.search.indexer import Progress
 from dsh_memory_mcp.search.model.embedder import ModelUnavailable
 from dsh_memory_mcp.search.reader import Reader
@@ -76,19 +74,19 @@ def work_in_background(memory: Memory) -> bool:
     return False
 
 
-def embed(memory: Memory, text: str) -> NDArray[Any] | None:
+def embed(memory: Memory, text: str) -> Array | None:
     """The vector of a query or a new fact. None means keywords only, and a notice says why."""
     if not memory.settings.semantic:
         return None
     try:
-        vector: NDArray[Any] = memory.index.embedder.embed([[text]])[0]
+        vector: Array = memory.index.embedder.embed([[text]])[0]
     except ModelUnavailable as error:
         memory.notify(_keywords_only(str(error)))
         return None
     return vector
 
 
-def vector_of(memory: Memory, text: str) -> NDArray[Any] | None:
+def vector_of(memory: Memory, text: str) -> Array | None:
     """Like `embed`, for a text that is or will be stored: its vector is computed once, and kept."""
     if not memory.settings.semantic:
         return None

@@ -2,13 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import NamedTuple
 
 from dsh_memory_mcp.base import clock
 from dsh_memory_mcp.facts.record import Fact
+from dsh_memory_mcp.search.arrays import Array, np
 from dsh_memory_mcp.search.database import Row
 from dsh_memory_mcp.search.query import Query
 from dsh_memory_mcp.search.reader import Reader
@@ -17,7 +15,7 @@ from dsh_memory_mcp.search.tokens import tokens
 from dsh_memory_mcp.search.vectors import Vectors
 from dsh_memory_mcp.search.view import StoredFact, View
 
-Vector = NDArray[Any]
+Vector = Array
 
 CLOSER_BY_CUES = 0.1  # cues bring a fact this much closer to any other
 _BY_WORDS_FOR_EACH_HIT, _FEWEST_BY_WORDS, _PLENTY = 10, 40, 150

@@ -3,14 +3,13 @@
 import re
 from dataclasses import dataclass, field
 from datetime import tzinfo
-from typing import Any, Generic, TypeVar
-
-from numpy.typing import NDArray
+from typing import Generic, TypeVar
 
 from dsh_memory_mcp.base import files
 from dsh_memory_mcp.base.errors import Invalid
 from dsh_memory_mcp.facts.record import Fact
 from dsh_memory_mcp.search import dates
+from dsh_memory_mcp.search.arrays import Array
 from dsh_memory_mcp.search.tokens import tokens
 
 T = TypeVar("T")
@@ -32,7 +31,7 @@ class Query:
     words: list[str]  # the tokens without the bigrams that straddle Chinese words
     period: dates.Period | None = None
     only_a_time: bool = False  # as in "what did we do last week?"
-    vector: NDArray[Any] | None = None
+    vector: Array | None = None
     skip: frozenset[str] = frozenset()  # the paths of files to leave out
 
     def is_dated_in(self, text: str) -> bool:

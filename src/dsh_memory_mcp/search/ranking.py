@@ -8,11 +8,10 @@ from dataclasses import dataclass, replace
 from functools import cache
 from itertools import combinations
 
-import numpy as np
-
 from dsh_memory_mcp.base import clock
 from dsh_memory_mcp.notes import chunks
 from dsh_memory_mcp.search import candidates, exchanges, signals
+from dsh_memory_mcp.search.arrays import np
 from dsh_memory_mcp.search.database import Row
 from dsh_memory_mcp.search.query import CLOSEST, Hit, Query, Results
 from dsh_memory_mcp.search.reader import Reader

@@ -2,21 +2,19 @@
 
 import math
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-from rank_bm25 import BM25Okapi
-
 from dsh_memory_mcp.base import clock
 from dsh_memory_mcp.search import exchanges
+from dsh_memory_mcp.search.arrays import Array, np
 from dsh_memory_mcp.search.database import Row
 from dsh_memory_mcp.search.query import Query
 from dsh_memory_mcp.search.terms import Terms
 from dsh_memory_mcp.search.tokens import has_chinese, overlap
 
-Column = NDArray[Any]
+Column = Array
 
 # Words count 1 where a text of average length holds each of the query's terms once.
 WEIGHTS = {
@@ -100,16 +98,22 @@ def _bm25(rows: list[Row], terms: Terms) -> Column:
     known = set(terms.known)
     if not known:
         return np.zeros((len(rows), 0))
-    scorer = _StoreBM25([[token for token in row["tokens"].split() if token in known] for row in rows], k1=K1, b=B)
+    scorer = _store_bm25()([[token for token in row["tokens"].split() if token in known] for row in rows], k1=K1, b=B)
     scorer.doc_len = np.array([row["length"] for row in rows])
     scorer.avgdl = terms.mean_length
     scorer.idf = {term: terms.idf(term) for term in known}
     return np.column_stack([scorer.get_scores([term]) for term in terms.known])
 
 
-class _StoreBM25(BM25Okapi):  # type: ignore[misc]
-    def _calc_idf(self, nd: dict[str, int]) -> None:
-        """The candidates' own frequencies say nothing about the store's."""
+@cache
+def _store_bm25() -> type[Any]:
+    from rank_bm25 import BM25Okapi  # it imports NumPy
+
+    class StoreBM25(BM25Okapi):  # type: ignore[misc]
+        def _calc_idf(self, nd: dict[str, int]) -> None:
+            """The candidates' own frequencies say nothing about the store's."""
+
+    return StoreBM25
 
 
 def _stands_out(meaning: Column, words: Column, coverage: Column, mirrors: Column) -> Column:

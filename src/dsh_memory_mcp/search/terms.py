@@ -11,17 +11,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
+from dsh_memory_mcp.search.arrays import Array, np
 from dsh_memory_mcp.search.database import Connection, Row
 from dsh_memory_mcp.search.view import View
 
 # An item's id, and what the term weighs in it. A shelf's entries are in the order of their ids.
 _PACKED = struct.Struct("<IB")
-_ENTRY = np.dtype([("id", "<u4"), ("weight", "u1")])
+_ENTRY = [("id", "<u4"), ("weight", "u1")]
 _FILE_NAME = "/"  # starts the term of a file's name, which no word does
 
 _SHELF_ITEMS = 65_536  # adding to a blob rewrites it
@@ -101,7 +99,7 @@ class Terms:
             tried, reach = reach, 5 * reach
         return rows
 
-    def _scores(self, lists: dict[str, bytes]) -> tuple[NDArray[Any], NDArray[Any]]:
+    def _scores(self, lists: dict[str, bytes]) -> tuple[Array, Array]:
         """Of every item that holds a term."""
         scale = (_ALL_TERMS_WEIGH - len(lists)) / sum(map(self.idf, lists))
         worth = np.array([int(1 + scale * self.idf(term)) for term in lists], dtype=np.uint16)
@@ -137,7 +135,7 @@ def _postings(view: View, terms: Iterable[str], column: str) -> list[Row]:
     )
 
 
-def _best(ids: NDArray[Any], scores: NDArray[Any], count: int) -> list[int]:
+def _best(ids: Array, scores: Array, count: int) -> list[int]:
     """Of equals, the one indexed last."""
     if count < len(ids):
         good = scores >= np.partition(scores, -count)[-count]

@@ -4,13 +4,10 @@ import json
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from dsh_memory_mcp.base import files
 from dsh_memory_mcp.search import database
+from dsh_memory_mcp.search.arrays import Array, np
 from dsh_memory_mcp.search.database import Connection, Database, Row
 from dsh_memory_mcp.search.model.embedder import Embedder, unit
 from dsh_memory_mcp.search.view import View
@@ -42,7 +39,7 @@ class Vectors:
                 self.keep(list(batch), self.embedder.embed(list(batch.values()), cores))
         return len(batch)
 
-    def keep(self, meanings: list[int], vectors: NDArray[Any]) -> None:
+    def keep(self, meanings: list[int], vectors: Array) -> None:
         quantised = np.rint(vectors * 127 / np.abs(vectors).max(axis=1, keepdims=True)).astype(np.int8)
 
         def write(db: Connection) -> None:
@@ -54,7 +51,7 @@ class Vectors:
 
         self._store.write(write)
 
-    def stored(self, meaning: int) -> NDArray[Any] | None:
+    def stored(self, meaning: int) -> Array | None:
         row = self._store.run(lambda db: db.execute("SELECT data FROM vectors WHERE meaning = ?", [meaning]).fetchone())
         return _unpacked([row["data"]])[0] if row else None
 
@@ -62,12 +59,12 @@ class Vectors:
         """So that the first question need not. Outside a transaction, which would hold up every writer."""
         self._store.run(self._current)
 
-    def nearest(self, view: View, query: NDArray[Any], limit: int) -> list[Row]:
+    def nearest(self, view: View, query: Array, limit: int) -> list[Row]:
         """Visible items that are likely to be the closest, in no order."""
         sketch = self._current(view.db)
         meanings, distances = sketch.meanings, sketch.distances(self._bits(query[None])[:, 0])
 
-        def items_of(chosen: NDArray[Any]) -> list[Row]:
+        def items_of(chosen: Array) -> list[Row]:
             return view.items(
                 "LIMIT :limit",
                 tables="json_each(:meanings) m CROSS JOIN items i ON i.meaning = m.value",
@@ -81,15 +78,15 @@ class Vectors:
             rows = items_of(meanings[allowed][_smallest(distances[allowed], limit)])
         return rows
 
-    def closeness(self, stored: NDArray[Any], query: NDArray[Any]) -> NDArray[Any]:
+    def closeness(self, stored: Array, query: Array) -> Array:
         """About 1 for the same meaning, and about 0 for an unrelated text."""
         unrelated = self.embedder.description["unrelated"]
         # A text near the model's centre, such as one averaged with many cues, is close to every query.
         blandness = stored @ self._centre - self._centre @ self._centre
-        closeness: NDArray[Any] = (stored @ query - _BLANDNESS_DISCOUNT * blandness - unrelated) / (1 - unrelated)
+        closeness: Array = (stored @ query - _BLANDNESS_DISCOUNT * blandness - unrelated) / (1 - unrelated)
         return closeness
 
-    def closeness_of(self, view: View, rows: list[Row], query: NDArray[Any]) -> NDArray[Any]:
+    def closeness_of(self, view: View, rows: list[Row], query: Array) -> Array:
         """By row, and NaN where there is no vector yet."""
         sql = "SELECT meaning, data FROM vectors WHERE meaning IN (SELECT value FROM json_each(:meanings))"
         data = {row["meaning"]: row["data"] for row in view.query(sql, meanings=[row["meaning"] for row in rows])}
@@ -100,7 +97,7 @@ class Vectors:
         return self.closeness(vectors, query)
 
     @cached_property
-    def _centre(self) -> NDArray[np.float32]:
+    def _centre(self) -> Array:
         return np.array(self.embedder.description["centre"], dtype=np.float32)
 
     def _current(self, db: Connection) -> "_Sketch":
@@ -117,7 +114,7 @@ class Vectors:
         self._sketch = sketch
         return sketch
 
-    def _bits(self, vectors: NDArray[Any]) -> NDArray[np.uint64]:
+    def _bits(self, vectors: Array) -> Array:
         """Which side of the model's centre each dimension lies on. One column a vector, for fast counting."""
         sides = vectors > self._centre
         padded = np.pad(sides, ((0, 0), (0, -sides.shape[1] % 64)))
@@ -128,10 +125,10 @@ class Vectors:
 class _Sketch:
     epoch: int
     last_id: int = 0
-    meanings: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
-    bits: NDArray[np.uint64] = field(default_factory=lambda: np.zeros((0, 0), dtype=np.uint64))
+    meanings: Array = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
+    bits: Array = field(default_factory=lambda: np.zeros((0, 0), dtype=np.uint64))
 
-    def distances(self, query: NDArray[np.uint64]) -> NDArray[np.uint16]:
+    def distances(self, query: Array) -> Array:
         distances = np.zeros(len(self.meanings), dtype=np.uint16)
         for words, word in zip(self.bits, query, strict=False):
             distances += np.bitwise_count(words ^ word)
@@ -149,11 +146,11 @@ def _next_batch(db: Connection, scale: int) -> dict[int, list[str]]:
     return batch
 
 
-def _unpacked(data: list[bytes]) -> NDArray[Any]:
+def _unpacked(data: list[bytes]) -> Array:
     return unit(np.frombuffer(b"".join(data), dtype=np.int8).reshape(len(data), -1).astype(np.float32))
 
 
-def _smallest(values: NDArray[Any], count: int) -> NDArray[Any]:
+def _smallest(values: Array, count: int) -> Array:
     """The indexes of the smallest values, smallest first."""
     chosen = np.argpartition(values, count)[:count] if count < len(values) else np.arange(len(values))
     return chosen[np.argsort(values[chosen], kind="stable")]

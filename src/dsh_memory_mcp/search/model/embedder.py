@@ -11,15 +11,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from dsh_memory_mcp.base import files
 from dsh_memory_mcp.base.errors import Failure
 from dsh_memory_mcp.base.settings import DEFAULT_MODEL
 from dsh_memory_mcp.search import children
+from dsh_memory_mcp.search.arrays import Array, np
 
 REVISIONS = {
     DEFAULT_MODEL: "d6cffd338414d6a1c1f5decfad5fec62eebc90d5",
@@ -82,7 +79,7 @@ class Embedder:
             self.failure = (reason or "the conversion was interrupted") if child.returncode else None
             self._failed_at = time.monotonic()
 
-    def embed(self, meanings: Sequence[Sequence[str]], cores: int = 1) -> NDArray[Any]:
+    def embed(self, meanings: Sequence[Sequence[str]], cores: int = 1) -> Array:
         """One unit vector for each text with its cues. The cues together weigh as much as the text."""
         texts = [text for passages in meanings for text in passages]
         flat = np.frombuffer(self._ask(texts, cores), dtype=np.float32).reshape(len(texts), -1)
@@ -122,6 +119,6 @@ class Embedder:
         return reply
 
 
-def unit(vectors: NDArray[Any]) -> NDArray[Any]:
-    scaled: NDArray[Any] = vectors / (vectors**2).sum(axis=-1, keepdims=True) ** 0.5
+def unit(vectors: Array) -> Array:
+    scaled: Array = vectors / (vectors**2).sum(axis=-1, keepdims=True) ** 0.5
     return scaled

@@ -1,0 +1,23 @@
+"""NumPy, imported at its first use: it takes a tenth of a second, for which no handshake should wait."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__all__ = ["Array", "np"]
+
+
+class _Deferred:
+    """Not importlib's LazyLoader, which shows a second thread a module that is half loaded."""
+
+    def __getattr__(self, name: str) -> Any:
+        value = vars(self)[name] = getattr(import_module("numpy"), name)
+        return value
+
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    Array = NDArray[Any]
+else:
+    np, Array = _Deferred(), Any
