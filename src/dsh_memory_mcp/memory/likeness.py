@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from difflib import SequenceMatcher
+from functools import lru_cache
 
 from dsh_memory_mcp.facts.record import NO_PATH, Fact
 from dsh_memory_mcp.memory import indexing
@@ -162,7 +163,12 @@ def _paths(fact: Fact) -> set[str]:
 
 
 def _shared(ours: str, theirs: str) -> float:
-    return overlap(set(tokens(ours)), set(tokens(theirs)))
+    return overlap(_words(ours), _words(theirs))
+
+
+@lru_cache(maxsize=1024)  # a fact is compared with many others
+def _words(text: str) -> frozenset[str]:
+    return frozenset(tokens(text))
 
 
 def _vector(memory: Memory, fact: Fact) -> Vector | None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import groupby
 
 from dsh_memory_mcp.search.database import Row
@@ -69,7 +70,7 @@ def objects(text: str) -> bool:
 def is_non_answer(row: Row) -> bool:
     """Such as "I don't know which port that is", which has the question's words and nothing else."""
     text = row["text"]
-    return row["role"] == "assistant" and len(text) < _LONGEST_NON_ANSWER and bool(_KNOWS_NOTHING.search(text.lower()))
+    return row["role"] == "assistant" and len(text) < _LONGEST_NON_ANSWER and _says(_KNOWS_NOTHING, text)
 
 
 def is_last(view: View, turn: Row) -> bool:
@@ -119,16 +120,21 @@ def _correcting(hit: Row, later: list[Row], soon: set[int]) -> list[Row]:
             return False
         shared = len(subject.intersection(row["tokens"].split()))
         on_subject = shared >= max(_SHARED_WORDS, min(len(subject), row["length"]) / 5)
-        opening = row["text"][:_OPENING].lower()
-        if (on_subject or row["start"] in soon or (shared and row["length"] < 12)) and _TAKES_BACK.search(opening):
+        opening = row["text"][:_OPENING]
+        if (on_subject or row["start"] in soon or (shared and row["length"] < 12)) and _says(_TAKES_BACK, opening):
             return True
-        return on_subject and bool(_CHANGES.search(opening))
+        return on_subject and _says(_CHANGES, opening)
 
     found = [row for row in later if corrects(row)]
     if len(found) == 1 and found[0]["role"] == "user":
         replies = (row for row in later if 0 < row["start"] - found[0]["start"] <= 2 and row["role"] == "assistant")
         found += list(replies)[:1]
     return found[:1] + found[1:][-1:]
+
+
+@lru_cache(maxsize=4096)  # these patterns are slow, and the questions of one task meet the same turns
+def _says(pattern: re.Pattern[str], text: str) -> bool:
+    return bool(pattern.search(text.lower()))
 
 
 def _quoted(rows: list[Row], characters: int) -> str:

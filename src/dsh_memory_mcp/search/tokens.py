@@ -3,6 +3,7 @@
 import re
 import runpy
 import unicodedata
+from collections.abc import Set
 from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -89,7 +90,7 @@ def tokens(text: str, bigrams: bool = True) -> list[str]:
     return found + [version.replace(".", "#").replace("-", "#") for version in _VERSION.findall(text)]
 
 
-def overlap(ours: set[str], theirs: set[str]) -> float:
+def overlap(ours: Set[str], theirs: Set[str]) -> float:
     """The share of their tokens that two texts have in common."""
     return 2 * len(ours & theirs) / (len(ours) + len(theirs) or 1)
 
