@@ -76,7 +76,7 @@ def around(memory: Memory, path: str, matched: list[int]) -> Episode | None:
         if end <= min(matched):
             continue
         said = {word for turn in exchange.values() for word in _subject(turn)}
-        if start > max(matched) and _turns_away(turns[start], kept[max(kept)], said, subject):
+        if start > max(matched) and _turns_away(turns[start], [*kept.values()], said, subject):
             break
         kept |= exchange
         subject |= said
@@ -102,11 +102,13 @@ def _concludes(turn: Turn) -> bool:
     return turn.role == "assistant" or (turn.role == "user" and exchanges.objects(turn.text))
 
 
-def _turns_away(request: Turn, before: Turn, said: Set[str], subject: Set[str]) -> bool:
+def _turns_away(request: Turn, before: list[Turn], said: Set[str], subject: Set[str]) -> bool:
     """Whether an exchange, with the words `said`, leaves the subject. An answer or an objection never does."""
-    if before.text.endswith(("?", "？")) or exchanges.objects(request.text) or not (own := _subject(request)):
+    if before[-1].text.endswith(("?", "？")) or exchanges.objects(request.text) or not (own := _subject(request)):
         return False
-    return len(said & subject) < (_SAME_MATTER * len(said) if len(own) >= _A_NEW_REQUEST else 1)
+    if len(own) >= _A_NEW_REQUEST:
+        return len(said & subject) < _SAME_MATTER * len(said)
+    return said.isdisjoint(subject) and any(turn.work for turn in before[-2:])  # a small job, after one that is done
 
 
 def _subject(turn: Turn) -> frozenset[str]:

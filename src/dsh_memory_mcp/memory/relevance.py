@@ -17,9 +17,9 @@ from dsh_memory_mcp.search.reader import Reader
 _HITS = 12
 # On the scale of closeness.
 _WORDS, _FURTHER_TURN, _MOST_FURTHER_TURNS = 0.45, 0.045, 3
-_FLOOR, _FLOOR_OF_LONG, _LOWER_FOR_A_QUESTION, _HIGHER_FOR_AN_ERROR = 0.53, 0.62, 0.08, 0.2
+_FLOOR, _FLOOR_OF_LONG, _LOWER_FOR_A_QUESTION, _HIGHER_FOR_AN_ERROR = 0.5, 0.62, 0.05, 0.23
 _USUAL_ITEMS, _FEWEST_ITEMS, _MOST_ITEMS, _FLOOR_GROWTH = 450, 300, 100_000, 0.045
-_LESS_FOR_A_TITLE, _ALIKE = 0.1, 0.3
+_LESS_FOR_A_TITLE, _ALIKE, _SHARE_OF_BEST = 0.1, 0.3, 0.7
 _A_SUBJECT, _LONG = 3, 12  # words
 # Without the model.
 _SHARED_WORD, _MOST_SHARED_WORDS, _FLOOR_OF_WORDS = 0.04, 8, 0.55
@@ -47,7 +47,8 @@ class Evidence:
     @property
     def lines(self) -> list[int]:
         """Of the turns that match by themselves, rather than by standing beside one that does."""
-        return [hit.start for hit in self.hits if hit is self.best or hit.coverage or (hit.closeness or 0) >= _ALIKE]
+        rest = (hit for hit in self.hits[1:] if hit.coverage or (hit.closeness or 0) >= _ALIKE)
+        return [self.best.start, *(hit.start for hit in rest if hit.score >= _SHARE_OF_BEST * self.best.score)]
 
     def takes(self, hit: Hit) -> bool:
         is_near = hit.kind != "dialog" or abs(hit.start - self.best.start) <= episodes.REACH

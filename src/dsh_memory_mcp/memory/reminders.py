@@ -24,7 +24,7 @@ _BRIEFED = "the brief"
 _ALL_OF_A_HOOK, _WRAPPING = 4000, 40  # characters
 _AT_A_PROMPT, _AT_A_TOOL, _LEAST_ROOM = 1950, 1200, 200
 _SHOWN = 3
-_NEAR_THE_BEST, _NEAR_THE_CUT, _WELL_ABOVE, _WITH_A_FILE_IN_COMMON = 0.22, -0.05, 0.15, -0.15  # margins
+_NEAR_THE_BEST, _NEAR_THE_CUT, _WELL_ABOVE, _WITH_A_FILE_IN_COMMON = 0.22, -0.03, 0.12, -0.13  # margins
 _CONCLUSION = 300
 _READ_ON = 2  # times the room for a quote
 _LINES = re.compile(r"(.+):(\d+)-(\d+)")
@@ -118,7 +118,7 @@ class _Listener:
         # It may say otherwise.
         later = [each for each in found if each.margin >= _WELL_ABOVE and each.best.at > found[0].best.at]
         findings = _distinct(self._findings([*near[:_SHOWN], *later[:1]]))
-        return _distinct([*self._sequel(findings[0]), *findings]) if findings else []
+        return _distinct([findings[0], *self._sequel(findings[0]), *findings[1:]]) if findings else []
 
     def about_files(self, paths: list[str]) -> list[_Finding]:
         """Facts first, then the newest."""
@@ -131,7 +131,8 @@ class _Listener:
         quotes: list[tuple[_Finding, str]] = []
         for place, finding in enumerate(chosen):
             # Those that follow may take what this one leaves, and are sure of a few lines.
-            share = room - sum(_LEAST_ROOM if each.source.fact else room // 5 for each in chosen[place + 1 :])
+            following = enumerate(chosen[place + 1 :], 1)
+            share = room - sum(_LEAST_ROOM if each.source.fact else room // (3 * step) for step, each in following)
             if quoted := self._quoted(finding, max(share, min(room, _LEAST_ROOM))):
                 quotes.append(quoted)
                 room -= len(quoted[1]) + 1
