@@ -76,7 +76,7 @@ def read(path: Path) -> bytes | None:
 def matching(folder: Path, pattern: str) -> list[Path]:
     """Sorted. A folder that cannot be listed has none, where `Path.glob` may raise."""
     with suppress(OSError):
-        return sorted(folder.glob(pattern))
+        return sorted(folder.glob(pattern)) if folder.is_dir() else []
     return []
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from datetime import tzinfo
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -181,7 +181,7 @@ class Settings:
     unreadable: frozenset[str] = frozenset()  # keys whose stored value, or whose whole file, could not be read
     environ: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)  # the caller's variables
 
-    @property
+    @cached_property
     def workspace(self) -> Path:
         return _workspace(self.root)
 
@@ -234,6 +234,7 @@ def own_file() -> Path:
     return home.private() / "settings.json"
 
 
+@cache
 def variable(key: str) -> str:
     """The environment variable that overrides a key."""
     return f"DSH_MEMORY_{_FIELDS[key].name.upper()}"

@@ -130,7 +130,7 @@ def _task(memory: Memory) -> Json:
 
 
 def _queued(memory: Memory) -> list[Path]:
-    return sorted((memory.workspace / "metadata" / "dream-queue").glob("*.json"))
+    return files.matching(memory.workspace / "metadata/dream-queue", "*.json")
 
 
 def _runs(task: Json) -> list[Json]:

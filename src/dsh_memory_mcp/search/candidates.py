@@ -72,10 +72,7 @@ def slices(view: View, rows: list[Row]) -> list[int]:
 
 
 def stored_vectors(reader: Reader, facts: list[Fact]) -> list[Vector | None]:
-    """None for a fact that is not stored, or still waits for its vector."""
-    sql = "SELECT meaning FROM items WHERE fact_id = :fact AND text = :text AND cues = :cues"
-    rows = reader.ask(lambda view: [view.query(sql, fact=fact.id, text=fact.entry, cues=fact.cues) for fact in facts])
-    return [reader.index.vectors.stored(found[0]["meaning"]) if found else None for found in rows]
+    return reader.ask(lambda view: [reader.index.vectors.of_fact(view, fact) for fact in facts])
 
 
 def facts_near(reader: Reader, facts: list[Fact], meanings: list[Vector | None]) -> list[list[Near]]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from dsh_memory_mcp.base import files
+from dsh_memory_mcp.facts.record import Fact
 from dsh_memory_mcp.search import database
 from dsh_memory_mcp.search.arrays import Array, np
 from dsh_memory_mcp.search.database import Connection, Database, Row
@@ -55,6 +56,13 @@ class Vectors:
         row = self._store.run(lambda db: db.execute("SELECT data FROM vectors WHERE meaning = ?", [meaning]).fetchone())
         return _unpacked([row["data"]])[0] if row else None
 
+    def of_fact(self, view: View, fact: Fact) -> Array | None:
+        """None for a fact that is not stored, or still waits for its vector."""
+        same = "fact_id = :fact AND text = :text AND cues = :cues"
+        sql = f"SELECT data FROM items CROSS JOIN vectors USING (meaning) WHERE {same}"
+        rows = view.query(sql, fact=fact.id, text=fact.entry, cues=fact.cues)
+        return _unpacked([rows[0]["data"]])[0] if rows else None
+
     def load(self) -> None:
         """So that the first question need not. Outside a transaction, which would hold up every writer."""
         self._store.run(self._current)
@@ -89,11 +97,12 @@ class Vectors:
     def closeness_of(self, view: View, rows: list[Row], query: Array) -> Array:
         """By row, and NaN where there is no vector yet."""
         sql = "SELECT meaning, data FROM vectors WHERE meaning IN (SELECT value FROM json_each(:meanings))"
-        data = {row["meaning"]: row["data"] for row in view.query(sql, meanings=[row["meaning"] for row in rows])}
-        found = [row["meaning"] in data for row in rows]
+        meanings = [row["meaning"] for row in rows]
+        data = {meaning: packed for meaning, packed in view.query(sql, meanings=meanings)}  # noqa: C416
+        found = [meaning in data for meaning in meanings]
         vectors = np.full((len(rows), len(self._centre)), np.nan, dtype=np.float32)
         if data:
-            vectors[found] = _unpacked([data[row["meaning"]] for row in rows if row["meaning"] in data])
+            vectors[found] = _unpacked([data[meaning] for meaning in meanings if meaning in data])
         return self.closeness(vectors, query)
 
     @cached_property
@@ -116,9 +125,10 @@ class Vectors:
 
     def _bits(self, vectors: Array) -> Array:
         """Which side of the model's centre each dimension lies on. One column a vector, for fast counting."""
-        sides = vectors > self._centre
-        padded = np.pad(sides, ((0, 0), (0, -sides.shape[1] % 64)))
-        return np.packbits(padded, axis=1).view(np.uint64).T
+        count, dimensions = vectors.shape
+        sides = np.zeros((count, dimensions + -dimensions % 64), dtype=bool)
+        sides[:, :dimensions] = vectors > self._centre
+        return np.packbits(sides, axis=1).view(np.uint64).T
 
 
 @dataclass(frozen=True)
