@@ -10,7 +10,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from dsh_memory_mcp.search.arrays import Array, np
@@ -105,9 +105,12 @@ class Terms:
         worth = np.array([int(1 + scale * self.idf(term)) for term in lists], dtype=np.uint16)
         entries = np.frombuffer(b"".join(lists.values()), dtype=_ENTRY)
         ids, counts = entries["id"].astype(np.intp), [len(each) // _PACKED.size for each in lists.values()]
-        scores = np.zeros(ids.max() + 1, dtype=np.uint16)
-        np.add.at(scores, ids, np.maximum(entries["weight"], 1) * worth.repeat(counts))
-        matching = np.flatnonzero(scores > 0)
+        gains = np.maximum(entries["weight"], 1) * worth.repeat(counts)
+        scores, before = np.zeros(ids.max() + 1, dtype=np.uint16), np.empty_like(gains)
+        for start, end in pairwise(accumulate(counts, initial=0)):
+            before[start:end] = scores[ids[start:end]]
+            scores[ids[start:end]] = before[start:end] + gains[start:end]
+        matching = ids[before == 0]  # in a large store, looking through `scores` takes ten times as long
         return matching, scores[matching]
 
 
