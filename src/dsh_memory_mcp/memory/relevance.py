@@ -17,7 +17,7 @@ from dsh_memory_mcp.search.reader import Reader
 _HITS = 12
 # On the scale of closeness.
 _WORDS, _FURTHER_TURN, _MOST_FURTHER_TURNS = 0.45, 0.045, 3
-_FLOOR, _FLOOR_OF_LONG, _LOWER_FOR_A_QUESTION, _HIGHER_FOR_AN_ERROR = 0.5, 0.62, 0.05, 0.23
+_FLOOR, _FLOOR_OF_LONG, _HIGHER_FOR_AN_ERROR = 0.5, 0.62, 0.23
 _USUAL_ITEMS, _FEWEST_ITEMS, _MOST_ITEMS, _FLOOR_GROWTH = 450, 300, 100_000, 0.045
 _LESS_FOR_A_TITLE, _ALIKE, _SHARE_OF_BEST = 0.1, 0.3, 0.7
 _A_SUBJECT, _LONG = 3, 12  # words
@@ -98,12 +98,10 @@ def _is_a_title(hit: Hit) -> bool:
 
 
 def _floor(topic: Topic, items: int) -> float:
-    """The more items and the longer the prompt, the closer something comes by chance. A question wants an answer."""
+    """The more items and the longer the prompt, the closer something comes by chance."""
     floor = _FLOOR + _FLOOR_GROWTH * math.log(min(max(items, _FEWEST_ITEMS), _MOST_ITEMS) / _USUAL_ITEMS)
     if topic.is_error:  # errors are all alike, and only the same one helps
         return floor + _HIGHER_FOR_AN_ERROR
-    if topic.is_question:
-        return floor - _LOWER_FOR_A_QUESTION
     return max(floor, _FLOOR_OF_LONG) if len(topic.subject) > _LONG else floor
 
 
