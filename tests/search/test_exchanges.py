@@ -56,7 +56,7 @@ def test_a_hit_carries_its_exchange_and_no_other(home, memory):
         turn("Noodles.", role="assistant"),
         turn("The importer hangs"),
         turn("Ran: make import", role="work"),
-        turn("A lock was left behind. " + "Details follow. " * 40, role="assistant"),
+        turn("A lock was left behind. " + "Details follow. " * 60, role="assistant"),
         turn("Dinner?"),
     ]
     home.write_rows("session/dialog/a.jsonl", rows)
@@ -64,8 +64,22 @@ def test_a_hit_carries_its_exchange_and_no_other(home, memory):
     work, reply = hit.context.split("\n")
     assert work == "work (line 4): Ran: make import"
     assert reply.startswith("assistant (line 5): A lock was left behind.")
-    assert len(hit.context) < 700
+    assert len(hit.context) < 900
     assert hit.correction is None
+
+
+def test_an_exchange_goes_on_through_the_users_answers(home, memory):
+    talk(
+        home,
+        "a",
+        "Requests hang",
+        "Grow the pool, or add a queue?",
+        "the second",
+        "Queued in Redis.",
+        "Paint the big logo teal",
+    )
+    context = hit_on(memory, "requests hang", 1).context
+    assert ("Queued in Redis." in context, "logo" in context) == (True, False)
 
 
 @pytest.mark.parametrize(

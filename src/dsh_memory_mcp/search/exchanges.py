@@ -11,8 +11,9 @@ from dsh_memory_mcp.search.view import View
 
 _LINES_BEFORE, _LINES_AFTER = 4, 8  # read around a hit
 _MAX_ITEMS = 40  # on either side
-_EXCHANGE_CHARACTERS, _CORRECTION_CHARACTERS = 600, 400
-_QUOTED = 3
+_EXCHANGE_CHARACTERS, _CORRECTION_CHARACTERS = 800, 400
+_QUOTED = 7
+_A_REPLY = 3  # tokens; so few, after a longer turn, react to it
 _OPENING = 300  # characters; a turn that takes something back says so first
 _SHARED_WORDS = 2
 _LONGEST_NON_ANSWER = 400
@@ -28,7 +29,7 @@ _KNOWS_NOTHING = re.compile(
     r"|(?:^|[我，,])[也还并]?(?:不知道|不清楚|不记得|不太?确定(?!.*(?:但|不过))|没有?(?:找|查)到|无法确定)"
     r"|没有.{0,16}(?:记录|信息)"
 )
-_REFUSES = re.compile(r"\W*(?:(?:no|nah|nope|not|neither|never|rather|but|hm+)\b|不|别|还是|先不|但)")
+_REFUSES = re.compile(r"^\W*(?:(?:no|nah|nope|not|neither|never|rather|but|hm+)\b|不|别|还是|先不|但)")
 # These point back by themselves, so right after a turn they need not name its subject.
 _TAKES_BACK = re.compile(
     r"\b(?:(?:scratch|forget|ignore|disregard|revert|undo|retract|strike) (?:that|this|it|what i|my|the (?:above|last"
@@ -50,7 +51,7 @@ _CHANGES = re.compile(
 
 @dataclass(frozen=True)
 class Context:
-    exchange: str = ""  # the other turns from the user's last word before the hit up to the next
+    exchange: str = ""  # the other turns from the request before the hit up to the next, with the follow-ups between
     correction: str = ""
 
     def __str__(self) -> str:
@@ -63,8 +64,7 @@ def asks(text: str) -> bool:
 
 def objects(text: str) -> bool:
     """Whether a turn turns down or takes back what came just before it."""
-    opening = text[:_OPENING].lower()
-    return bool(_REFUSES.match(opening) or _TAKES_BACK.search(opening) or _CHANGES.search(opening))
+    return any(_says(pattern, text[:_OPENING]) for pattern in (_REFUSES, _TAKES_BACK, _CHANGES))
 
 
 def is_non_answer(row: Row) -> bool:
@@ -93,12 +93,14 @@ def context_of(view: View, hit: Row, asked: set[str], matches: Iterable[Row]) ->
     turns = [list(slices) for _, slices in groupby(around, key=lambda row: row["start"])]
     place = next(index for index, turn in enumerate(turns) if turn[0]["start"] == hit["start"])
     prompts = [index for index, turn in enumerate(turns) if turn[0]["role"] == "user"]
-    first = max((index for index in prompts if index <= place), default=0)
-    end, next_end, *_ = [index for index in prompts if index > place] + [len(turns)] * 2
+    requests = [index for index in prompts if not _follows_up(turns[index][0], turns[max(index - 2, 0) : index])]
+    first = max((index for index in requests if index <= place), default=0)
+    end = min((index for index in requests if index > place), default=len(turns))
+    _, next_end, *_ = [index for index in prompts if index > place] + [len(turns)] * 2
 
     others = turns[first:place] + turns[place + 1 : end]
     if len(others) > _QUOTED:  # the request, and how it ended
-        others = others[:1] + others[1 - _QUOTED :]
+        others = others[:2] + others[2 - _QUOTED :]
     telling = [max(turn, key=lambda row: len(asked.intersection(row["tokens"].split()))) for turn in others]
 
     later = [turn[0] for turn in turns[place + 1 :]]
@@ -109,6 +111,16 @@ def context_of(view: View, hit: Row, asked: set[str], matches: Iterable[Row]) ->
         _quoted([row for row in telling if row not in correcting], _EXCHANGE_CHARACTERS),
         _quoted(correcting, _CORRECTION_CHARACTERS),
     )
+
+
+def _follows_up(prompt: Row, before: list[list[Row]]) -> bool:
+    """Whether the user answers, agrees, objects or takes up a word of the last turns, rather than asks anew."""
+    if not before:
+        return False
+    words = set(prompt["tokens"].split())
+    takes_up = any(not words.isdisjoint(turn[0]["tokens"].split()) for turn in before)
+    is_short = prompt["length"] <= _A_REPLY < before[-1][0]["length"] and not prompt["text"].endswith(("?", "？"))
+    return takes_up or is_short or before[-1][-1]["text"].endswith(("?", "？")) or objects(prompt["text"])
 
 
 def _correcting(hit: Row, later: list[Row], soon: set[int]) -> list[Row]:
