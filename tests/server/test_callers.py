@@ -6,7 +6,7 @@ from mcp import types
 from dsh_memory_mcp.server.app import MemoryServer
 from dsh_memory_mcp.server.callers import Callers, folder_of
 from tests.clients.sessions import DeepSeekHarness, said
-from tests.support import Agent, eventually
+from tests.support import Agent, eventually, git
 
 
 def project_of(agent, **arguments):
@@ -35,6 +35,35 @@ def test_the_nearest_hint_wins(home, connect, monkeypatch, mode):
 def test_the_home_folder_is_no_project(home, connect, monkeypatch):
     monkeypatch.chdir(home.path)
     assert "`project`" in connect().refusal("remember", type="rules", layer="project", entry="x")
+
+
+def test_a_window_stays_in_its_project_when_its_worktree_is_removed(home, connect, monkeypatch):
+    git(home.project, "commit", "--allow-empty", "-m", "Begin")
+    git(home.project, "worktree", "add", home.path / "side")
+    monkeypatch.chdir(home.path / "side")
+    window = connect()
+    window.search("anything")
+    monkeypatch.chdir(home.path)
+    git(home.project, "worktree", "remove", "--force", home.path / "side")
+
+    window.call("memory_write", path="digest/a.md", content="quokka note")
+    window.remember("quokka fact", layer="project")
+
+    assert len(connect(project=home.project).search("quokka")) == 2
+    assert connect(project=home.add_project("blog")).search("quokka") == []
+
+
+def test_a_window_stays_in_its_project_when_its_folder_is_moved(home, agent, connect):
+    agent.search("anything")
+    moved = home.project.rename(home.path / "moved")
+
+    agent.call("memory_write", path="digest/a.md", content="quokka note")
+    assert "is gone" in agent.refusal("remember", type="rules", layer="project", entry="quokka fact")
+    assert connect(project=moved).paths("quokka") == ["digest/a.md"]
+    agent.remember("quokka fact", layer="project")  # now that the new place is known
+
+    assert len(connect(project=moved).search("quokka")) == 2
+    assert connect(project=home.add_project("blog")).search("quokka") == []
 
 
 def test_deepseek_harness_is_in_the_project_of_its_latest_session_whatever_its_working_directory(home, connect):

@@ -64,7 +64,10 @@ class Callers:
         if caller.is_deepseek_harness:  # one process serves all its sessions, so the working directory says nothing
             folder = following.latest_folder(Memory.open(replace(caller, folder=None)))
             return Memory.open(replace(caller, folder=folder))
-        return Memory.open(replace(caller, folder=self._working_directory()))
+        if caller.folder and not self._working_directory():
+            # Moved or removed under an open window. Without its project, what it writes would show in all.
+            return Memory.open(replace(caller, folder=None)).within(projects.once_at(str(caller.folder)))
+        return Memory.open(caller)
 
     def named(self, context: Context) -> Caller:
         info = context.session.client_params
