@@ -153,6 +153,7 @@ def test_new_code_gets_a_new_resident_and_open_windows_follow(home, monkeypatch,
         with Server(home.project) as newer:
             assert newer.greeting["serverInfo"]["version"] == "99.0"
         eventually(lambda: old.pid not in home.residents())
+        window.ask("ping")  # answered only once the window has noticed
         assert window.call("memory-find")["total"] == 1
         assert [(row["version"], row["windows"]) for row in reach.running()] == [("99.0", 1)]
 

@@ -200,6 +200,8 @@ class Relay:
                 request.failures += 1
                 if request.method == "tools/call":
                     self._cut_off(request)
+                elif request.method == "ping":
+                    self._answer(self._pending.pop(request.id).id, result={})
                 elif request.failures >= _ATTEMPTS:
                     self._fail(request)
             if self._is_awaited():
