@@ -50,9 +50,8 @@ def _period(command: Command) -> Command:
 @reports
 def remember(memory: Memory, entry: str, type: str, layer: str, supersedes: str | None, **fields: str | None) -> Report:
     """Store a rule or a lesson."""
-    done = facts.remember(
-        memory, facts.draft(memory, type=type, layer=layer, entry=entry, **fields), supersedes=supersedes
-    )
+    fact = facts.draft(memory, type=type, layer=layer, entry=entry, allow_global=False, **fields)
+    done = facts.remember(memory, fact, supersedes=supersedes)
     lines = [f"{'Already stored' if done.duplicate else 'Stored'} as {done.fact.id} in {done.file}"]
     lines += [
         f"It replaces {old.id}. To undo that: lmemory restore {old.id}" for old in filter(None, [done.superseded])

@@ -47,7 +47,7 @@ def list_global(memory: Memory) -> Report:
 @reports
 def add_global(memory: Memory, **fields: Any) -> Report:
     """Store a global fact of 20 to 300 characters."""
-    return _stored(global_layer.add(memory, facts.draft(memory, layer="global", **fields)))
+    return _stored(global_layer.add(memory, facts.draft(memory, layer="global", allow_global=True, **fields)))
 
 
 @global_group.command("update")

@@ -35,7 +35,7 @@ def current(memory: Memory, fact_id: str) -> StoredFact | None:
 
 def add(memory: Memory, *, type: str, layer: str, entry: str, **fields: str) -> facts.Remembered:
     """Text as a person types it, with stray blanks and line breaks around it."""
-    fact = facts.draft(memory, type=type, layer=layer, entry=entry.strip(), **fields)
+    fact = facts.draft(memory, type=type, layer=layer, entry=entry.strip(), allow_global=True, **fields)
     return global_layer.add(memory, fact) if fact.layer == "global" else facts.remember(memory, fact)
 
 

@@ -44,12 +44,13 @@ def draft(
     entry_point: str | None = None,
     references: str | None = None,
     cues: str | None = None,
+    allow_global: bool = False,
 ) -> Fact:
     """A checked and masked fact, not yet stored."""
-    type = choose("type", type, record.TYPES)
-    blank = Fact(
-        record.new_id(), clock.now(), type, _DEFAULT_DOMAIN[type], "general", choose("layer", layer, record.LAYERS), ""
-    )
+    type, layer = choose("type", type, record.TYPES), choose("layer", layer, record.LAYERS)
+    if layer == "global" and not allow_global:
+        raise Invalid("layer cannot be 'global' here; nothing was written. Use user or project, or `lmemory global`.")
+    blank = Fact(record.new_id(), clock.now(), type, _DEFAULT_DOMAIN[type], "general", layer, "")
     return _revised(
         memory,
         blank,
@@ -62,10 +63,8 @@ def draft(
     )
 
 
-def remember(memory: Memory, fact: Fact, *, supersedes: str | None = None, allow_global: bool = False) -> Remembered:
+def remember(memory: Memory, fact: Fact, *, supersedes: str | None = None) -> Remembered:
     """Store a draft, unless it is an exact repeat, and retire the fact that it `supersedes` to history."""
-    if fact.layer == "global" and not allow_global:
-        raise Invalid("layer cannot be 'global' here; nothing was written. Use user or project, or `lmemory global`.")
     store = memory.fact_store(folder_for(memory, fact.layer))
     fact, echoed = _unquoted(memory, fact)
     alike = likeness.similar(memory, fact)
@@ -194,9 +193,11 @@ def require_confirmation(doomed: list[Fact], confirm: bool) -> None:
 
 
 def folder_for(memory: Memory, layer: str) -> Folder:
-    if layer == "project":
-        return folders.of_project(memory.require_project().root)
-    return folders.user() if layer == "user" else folders.shared()
+    if layer != "project":
+        return folders.user() if layer == "user" else folders.shared()
+    if not (project := memory.require_project()).root.is_dir():
+        raise Invalid(f"{project.name} is gone; nothing was written. Pass `project`, the repository's absolute path.")
+    return folders.of_project(project.root)
 
 
 def _copies(memory: Memory, fact_id: str, allow_global: bool) -> list[StoredFact]:

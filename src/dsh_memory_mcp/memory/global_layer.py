@@ -25,7 +25,7 @@ def gated(memory: Memory, fact: Fact) -> Fact:
     if not (fact.scope.strip() and fact.domain.strip()):
         raise Invalid("Its scope or its domain is blank; it was not written.")
     texts = {name: getattr(fact, name) for name in ("entry", "scope", "entry_point", "references", "cues")}
-    checked = facts.draft(memory, type=fact.type, layer="global", domain=fact.domain, **texts)
+    checked = facts.draft(memory, type=fact.type, layer="global", domain=fact.domain, allow_global=True, **texts)
     return replace(checked, id=fact.id, created_at=fact.created_at)
 
 
@@ -34,7 +34,7 @@ def listing(memory: Memory, limit: int = -1, offset: int = 0) -> tuple[list[Stor
 
 
 def add(memory: Memory, fact: Fact) -> facts.Remembered:
-    return facts.remember(memory, gated(memory, fact), allow_global=True)
+    return facts.remember(memory, gated(memory, fact))
 
 
 def export(memory: Memory) -> bytes:
