@@ -30,7 +30,7 @@ def test_after_a_week_the_right_rule_arrives_unasked_and_nothing_from_the_other_
 
         clock.move_to("2026-03-03T09:00:00Z")  # Tuesday
         claude = ClaudeCode(home, shop)
-        assert claude.start() == ""
+        assert "runs at dawn" in claude.start()
         claude.turn("From now on we keep prices in cents.", "Switched to integers.")
         claude.turn("Why was the refund booked twice?", "The webhook came twice.")
         assert triggers.ENGLISH in claude.turn("Thanks.", "Saved both.")
@@ -39,7 +39,8 @@ def test_after_a_week_the_right_rule_arrives_unasked_and_nothing_from_the_other_
 
         clock.move_to("2026-03-04T09:00:00Z")  # Wednesday; at night the machine is off
         codex = Codex(home, blog)
-        assert codex.start() == ""
+        assert "heron essay" in (start := codex.start())
+        assert "cents" not in start
         codex.turn("The heron essay needs a summary.", "Added one.")
         in_blog.remember(BLOG_RULE, type="rules", layer="project")
 

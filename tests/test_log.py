@@ -1,5 +1,8 @@
 """The log is bounded, and holds no memory text."""
 
+import pytest
+from mcp import MCPError
+
 from dsh_memory_mcp.base import log
 from dsh_memory_mcp.memory import likeness
 
@@ -21,7 +24,8 @@ def test_a_failure_is_logged_by_type_and_place_without_what_was_said(home, agent
     monkeypatch.setattr(likeness, "similar", fail)
 
     assert "quokka" not in agent.refusal("remember", type="rules", layer="user", entry="quokka")
-    agent.refusal("quokka")
+    with pytest.raises(MCPError):
+        agent.call("quokka")
     agent.refusal("memory_read", path="quokka")
 
     assert "remember failed: ValueError at test_log.py:" in log.path().read_text("utf-8")

@@ -68,12 +68,14 @@ def test_replacing_keeps_unknown_keys_and_the_excerpts(home, agent):
     assert stored(home) == f"---\nname: new\n{unknown}updated: DAY\n---\n\nnew\n\n{BLOCK}"
 
 
-@pytest.mark.parametrize("own", ["name: theirs\nowner: me\n", "name: theirs\nowner: plan: phase two\n"])
+@pytest.mark.parametrize(
+    "own", ["name: theirs\nowner: plan: phase two\n", "name: theirs\nowner: [plan\n  phase three\n"]
+)
 def test_a_header_in_the_content_is_merged_not_doubled(home, agent, own):
     written = write(agent, content=f"---\n{own}---\nbody", name="ours", description="d")
 
     assert stored(home) == f"---\n{own.replace('theirs', 'ours')}description: d\nupdated: DAY\n---\n\nbody\n"
-    assert ("not valid YAML" in str(written.get("notices"))) == ("plan:" in own)
+    assert ("not valid YAML" in str(written.get("notices"))) == ("phase three" in own)
 
 
 def test_an_unclosed_header_is_neither_stacked_on_nor_dropped(home, agent):
@@ -94,14 +96,14 @@ def test_a_name_cannot_inject_keys(agent):
 def test_bad_notes_are_named_and_hide_no_others(home, agent):
     for number in range(48):
         home.write(f"digest/{number}.md", f"---\nname: n{number}\n---\nquokka {number}")
-    home.write("digest/colon.md", "---\ndescription: plan: phase two\n---\nquokka colon")
+    home.write("digest/list.md", "---\ntags: [plan\n  phase two\n---\nquokka list")
     home.write("digest/open.md", "---\nname: open\n\nquokka open")
     home.write("digest/utf16.md", "quokka".encode("utf-16"))
 
     found = agent.call("memory_search", query="quokka", limit=50)
 
     assert len({hit["path"] for hit in found["hits"]}) == 50
-    assert [each.split(":")[0] for each in found["notices"]] == ["digest/colon.md", "digest/open.md", "digest/utf16.md"]
+    assert [each.split(":")[0] for each in found["notices"]] == ["digest/list.md", "digest/open.md", "digest/utf16.md"]
     assert "UTF-8" in agent.refusal("memory_write", path="digest/utf16.md", layer="user", content="x", mode="append")
 
 

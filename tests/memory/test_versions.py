@@ -82,7 +82,7 @@ def test_a_clock_that_was_set_back_does_not_change_what_undo_means(home, agent):
     assert entries(agent) == ["second"]
 
 
-def test_a_projects_history_shows_elsewhere_only_on_request(home, agent, monkeypatch):
+def test_a_projects_history_shows_elsewhere_only_on_request(home, agent, connect, monkeypatch):
     fact_id = agent.remember("ours", layer="project")["id"]
     agent.call("memory-delete", id=fact_id)
     agent.call("memory_write", path="digest/a.md", content="ours", project=str(home.project))
@@ -95,7 +95,7 @@ def test_a_projects_history_shows_elsewhere_only_on_request(home, agent, monkeyp
     assert f'--project "{home.project}"' in home.cli("restore", of_fact["id"]).stderr
     assert entries(agent, project=str(home.project)) == []
     home.report("restore", of_fact["id"], "--project", home.project)
-    assert (entries(agent), entries(agent, project=str(home.project))) == ([], ["ours"])
+    assert (entries(connect()), entries(agent)) == ([], ["ours"])
 
 
 def test_history_follows_a_renamed_project_and_a_moved_folder(home, agent, monkeypatch):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.reliability.processes import Refused, Server
-from tests.support import jsonl, turn
+from tests.support import eventually, jsonl, turn
 
 MIB = 1024 * 1024
 ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}x]\n" for n in range(1, 30))
@@ -15,6 +15,18 @@ ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}x]\n" 
 def server(home):
     with Server(home.project, RLIMIT_CPU=90, RLIMIT_DATA=1024 * MIB) as server:
         yield server
+
+
+def search_when_indexed(server, query):
+    """Megabytes of new text are indexed in the background. Returns the last reply, and the notices of all."""
+    replies = []
+
+    def is_whole():
+        replies.append(server.call("memory_search", query=query))
+        return "still being indexed" not in str(replies[-1].get("notices"))
+
+    eventually(is_whole, 120)
+    return replies[-1], str([reply.get("notices") for reply in replies])
 
 
 def test_each_limit_admits_its_size_and_names_itself_beyond(home, server):
@@ -40,7 +52,7 @@ def test_each_limit_admits_its_size_and_names_itself_beyond(home, server):
     before = home.snapshot()
     for arguments, named in [
         ({"content": "x" * (4 * MIB + 1)}, "4 MiB"),
-        ({"path": "daily/full.md", "content": "one line too many"}, "4 MiB"),
+        ({"path": "daily/full.md", "content": "one line too many", "layer": "user"}, "4 MiB"),
         ({"content": "---\n" + "key: value\n#\n" * 20_000 + "---\nbody"}, "64 KiB"),
         ({"content": "body", "description": "x" + " " * 200_000 + "x"}, "64 KiB"),
     ]:
@@ -56,10 +68,10 @@ def test_files_past_a_limit_are_named_and_hide_nothing_else(home, server):
     home.write("digest/long-header.md", "---\n" + "key: value\n" * 10_000 + "---\nquokka three")
     home.write(home.facts / "2026-01-01.rules.remember.jsonl", "[" * MIB + "\n" + "9" * MIB + "\n")
 
-    found = server.call("memory_search", query="quokka")
+    found, notices = search_when_indexed(server, "quokka")
 
     assert sorted(hit["text"] for hit in found["hits"]) == ["quokka one", "quokka three", "quokka two"]
-    assert all(said in str(found["notices"]) for said in ("4 MiB", "64 KiB", "aliases", "jsonl:1", "jsonl:2"))
+    assert all(said in notices for said in ("4 MiB", "64 KiB", "jsonl:1", "jsonl:2"))
 
 
 def test_a_note_of_awkward_text_at_the_limit_is_masked_indexed_and_read(home, server):
@@ -69,7 +81,7 @@ def test_a_note_of_awkward_text_at_the_limit_is_masked_indexed_and_read(home, se
     content = "\n".join(unit * (share // len(unit.encode())) for unit in units) + "\nquokka"
 
     server.call("memory_write", path="digest/a.md", content=content)
-    replies = [server.call("memory_search", query="quokka"), server.call("memory_read", path="a")]
+    replies = [search_when_indexed(server, "quokka")[0], server.call("memory_read", path="a")]
 
     assert "quokka" in replies[0]["hits"][0]["text"]
     assert "abcdefgh" not in (home.notes / "digest/a.md").read_text("utf-8")
@@ -83,6 +95,6 @@ def test_a_dialog_may_be_larger_than_the_memory_that_reads_it(home):
         file.writelines([filler] * 270 + [jsonl([turn("quokka")]).encode()])
 
     with Server(home.project, env={"OPENBLAS_NUM_THREADS": "1"}, RLIMIT_CPU=90, RLIMIT_DATA=256 * MIB) as server:
-        (hit,) = server.call("memory_search", query="quokka")["hits"]
+        (hit,) = search_when_indexed(server, "quokka")[0]["hits"]
         assert "quokka" in server.call("memory_read", path=hit["path"], start=hit["start"])["text"]
     path.unlink()

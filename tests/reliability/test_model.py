@@ -85,7 +85,7 @@ class Store(RuleBasedStateMachine):
     def write_note(self, path, mode):
         word, old = f"word{next(self.serial)}", self.notes.get(path)
         version = self.agent.call("memory_read", path=path)["version"] if old else None
-        self.agent.call("memory_write", path=path, content=word, mode=mode, version=version)
+        self.agent.call("memory_write", path=path, content=word, mode=mode, version=version, layer="user")
         if old and mode == "replace":
             self.change(self.notes, path, [word])
         else:

@@ -101,7 +101,7 @@ def test_an_unknown_tool_is_a_protocol_error(connect, mode):
 )
 def test_a_reply_is_bounded_and_says_how_to_get_the_rest(home, agent, tool, arguments):
     for number in range(3):
-        home.write(f"digest/{number}.md", 'A "common" word\\ in a very long note.\n' * 3000)
+        home.write(f"digest/{number}.md", "".join(f'A "common" word\\ in line {n}.\n' for n in range(3000)))
     home.write_facts(*(fact(f"common {number} " + '"' * 280) for number in range(500)))
     home.write_rows("session/dialog/a.jsonl", [turn("long " * 20_000)])
     result = agent.request("call_tool", tool, arguments)
