@@ -25,7 +25,7 @@ import yaml
 from harness import Home, Server, append_rows, fact_row
 
 MONTH = Path(__file__).parent / "data" / "month"
-REPOSITORIES = ("fleetlog", "guahao")
+REPOSITORIES = ("fleetlog", "guahao", "ledgerly", "cangku", "quarry", "tuijian", "trailmap", "kecheng")
 HALVES = ("tune", "aside")
 KINDS = ("why", "error", "command", "told", "resuming", "current")
 QUOTE_LENGTH = 40

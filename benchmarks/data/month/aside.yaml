@@ -53,3 +53,163 @@
 - {repository: guahao, kind: none, ask: "给所有 handler 补上 swagger 注释"}
 - {repository: guahao, kind: none, ask: "GPS 轨迹数据保留多久"}
 - {repository: guahao, kind: none, ask: "why did we pick MapLibre?"}
+- {repository: trailmap, kind: why, ask: "why did we go with pmtiles and not mbtiles?", answer: ["babysit a tile server|same file serves both"]}
+- {repository: trailmap, kind: why, ask: "Every tutorial uses Google's client for getting the position and we use the bare platform one. Was there a reason?", answer: ["F-Droid and they reject|links Play Services"]}
+- {repository: trailmap, kind: why, ask: "how come people can't type a few words when they flag a blocked path", answer: ["moderate free text"]}
+- {repository: trailmap, kind: why, ask: "I'd like to put the server back on Netty for HTTP/2. Find out why we left it before you change anything.", answer: ["512 MB container limit|direct buffers"]}
+- {repository: trailmap, kind: why, ask: "Write a short FAQ entry explaining why our ETAs are slower than other apps' and what made us pick that formula", answer: ["yellow signposts|trusted the signs"]}
+- {repository: trailmap, kind: why, ask: "add a comment in MapHost saying why texture mode is on, a contributor wants to turn it off", answer: ["black rectangle|punches through Compose transitions"]}
+- {repository: trailmap, kind: why, ask: "what's stopping us from dropping Oreo support?", answer: ["club lends out|guided tours"]}
+- {repository: trailmap, kind: why, ask: "why don't we compute ascent from the terrain model, wouldn't that be more accurate than GPS", answer: ["along a cliff|small sideways error"]}
+- {repository: trailmap, kind: error, ask: "java.sql.SQLTransientConnectionException: HikariPool-1 - Connection is not available, request timed out after 30001ms (total=8, active=8, idle=0, waiting=13)\n\tat com.zaxxer.hikari.pool.HikariPool.createTimeoutException(HikariPool.java:686)\n\tat app.trailmap.server.AccountRoutesKt$archive$1.invokeSuspend(AccountRoutes.kt:74)", answer: ["respond outside the transaction"]}
+- {repository: trailmap, kind: error, ask: "fix this\nFATAL EXCEPTION: DefaultDispatcher-worker-3\nkotlinx.serialization.SerializationException: Serializer for class 'k0' is not found.\n\tat q7.b.a(SourceFile:41)\n\tat m4.e.invokeSuspend(SourceFile:18)", answer: ["pass the generated serializer explicitly"]}
+- {repository: trailmap, kind: error, ask: "android.database.sqlite.SQLiteBlobTooBigException: Row too big to fit into CursorWindow requiredPos=0, totalRows=1\n\tat android.database.sqlite.SQLiteConnection.nativeExecuteForCursorWindow(Native Method)\n\tat app.trailmap.db.PlannedRouteDao_Impl$4.call(PlannedRouteDao_Impl.java:132)", answer: ["one per row|out of single columns"]}
+- {repository: trailmap, kind: error, ask: "400 Bad Request: GET /v1/conditions?lat=45,923700&lon=6,869400\nCaused by: java.lang.NumberFormatException: For input string: \"45,923700\"", answer: ["Locale.ROOT"]}
+- {repository: trailmap, kind: error, ask: "waypoints show up twice after syncing on a bad connection, fix pls", answer: ["client-generated UUID|phone create the id"]}
+- {repository: trailmap, kind: error, ask: "Crete: villages and summits are all unlabelled when there's no reception", answer: ["Latin glyph ranges|glyph-ranges.txt"]}
+- {repository: trailmap, kind: error, ask: "the widget's elevation reads ~50m more than the paper map everywhere. sort it out", answer: ["geoid correction|Fix.mslAltitude"]}
+- {repository: trailmap, kind: error, ask: "the huts I just seeded all land in Somalia", answer: ["longitude first|GeoPoint.toPostgis"]}
+- {repository: trailmap, kind: error, ask: "Got this by email, please investigate and fix:\n\n\"I installed the relief shading for Valais about two weeks ago and it looked great. Last weekend I filmed a lot of video and the phone complained it was running out of room. Since then the mountains look completely flat again. Paths and contour lines are still there. The settings page claims the shading is installed. I fetched it again, it worked for three days, and now it has vanished again. Galaxy A13, 32 GB, app 0.9.3.\"", answer: ["noBackupFilesDir avoids both|Android empties that"]}
+- {repository: trailmap, kind: error, ask: "Issue from the tracker:\n\nSteps: export a canal towpath walk from my watch (one point per second, 14 km), open the file with trailmap, look at the summary.\nExpected: next to no elevation gain, the watch says 25 m.\nActual: 612 m up and 608 m down. Distance and time are right. My partner walked next to me with trailmap running on her phone and got 18 m, so it only seems to affect files brought in from elsewhere. Happens with each file I tried.\n\nCan you take this one?", answer: ["6 m hysteresis|goes through ClimbCounter"]}
+- {repository: trailmap, kind: error, ask: "Since the photo backup worker went in, three testers have been thrown back to the sign-in screen. Same story from each: out all day with no coverage, get back to the car park, phone finds the network, and a minute later the app wants their password. Never happens at home. On the server I see two calls to /v1/auth within 50 ms from the same device, one 200 and one 401, then 401 for everything. The photo worker builds its own HttpClient if that matters. Find the cause and fix it.", answer: ["go through TokenRefresher|tokens are single use|behind a mutex"]}
+- {repository: trailmap, kind: error, ask: "One-star review, what do I do about it? \"Started it at the trailhead, put the phone in my backpack, and at the top I had the first fifteen minutes and then a ruler-straight line to where I took it out again. Second time this has happened. Location is allowed, I had 80% charge, the little icon was at the top when I set off. Redmi Note 12. My wife's Pixel got the whole walk with the same app.\" There's nothing in the crash mailbox for it and I can't reproduce it on mine.", answer: ["vendor autostart setting"]}
+- {repository: trailmap, kind: command, ask: "build an offline pack for the julian alps, same way as the others", answer: ["bake.sh --region|PLANETILER_STORAGE=mmap"]}
+- {repository: trailmap, kind: command, ask: "how do I fake a walk on the virtual device?", answer: ["replay.py"]}
+- {repository: trailmap, kind: command, ask: "deploy the backend to staging", answer: ["rollout.sh staging"]}
+- {repository: trailmap, kind: command, ask: "what was the adb incantation for putting the phone in doze", answer: ["deviceidle force-idle"]}
+- {repository: trailmap, kind: command, ask: "refresh my local postgres with an anonymised copy of what's on the test server", answer: ["db-pull.sh staging"]}
+- {repository: trailmap, kind: told, ask: "Shade the paths by difficulty, easy through to hard, traffic light style or whatever you think works", answer: ["red versus green|Blue and orange"]}
+- {repository: trailmap, kind: told, ask: "add debug logging to the nearby reports endpoint so I can see what each request asked for", answer: ["Coordinates never go in logs"]}
+- {repository: trailmap, kind: told, ask: "rename `dist` to `distanceMeters` in the /v1/hikes response", answer: ["additive only|never rename or remove"]}
+- {repository: trailmap, kind: told, ask: "put a control on the live tracking screen for marking the spot I'm standing on", answer: ["at least 64dp|wearing gloves"]}
+- {repository: trailmap, kind: told, ask: "The German wording for the pause label is clumsy, change it to 'Anhalten'", answer: ["come from Weblate|English strings.xml"]}
+- {repository: trailmap, kind: told, ask: "write unit tests for TrackUploader, mock out the network", answer: ["Hand-written fakes only"]}
+- {repository: trailmap, kind: told, ask: "add a 'Safe for kids' badge to routes under 5 km with little climbing", answer: ["never call a route safe|club's insurer"]}
+- {repository: trailmap, kind: told, ask: "build a feed where club members can browse each other's recent outings, with a little map for each", answer: ["first and last 400 m"]}
+- {repository: trailmap, kind: resuming, ask: "ok, carry on from yesterday", answer: ["revoke endpoint|stats-only page"]}
+- {repository: trailmap, kind: resuming, ask: "let's finish the thing I shelved before the beta, refreshing outdated maps. what was still missing?", answer: ["defer the swap|room for both copies"]}
+- {repository: trailmap, kind: current, ask: "how often do we poll the GPS during a hike?", answer: ["every 8 seconds"], outdated: "every 3 seconds"}
+- {repository: trailmap, kind: current, ask: "what's the max zoom in the packs", answer: ["stop at zoom 14"], outdated: "down to zoom 15"}
+- {repository: trailmap, kind: current, ask: "Write the help text telling users how far they can stray before the phone warns them", answer: ["75 metres"], outdated: "40 metres off"}
+- {repository: trailmap, kind: current, ask: "add a server-side cap on points per upload request, matching what the app sends now", answer: ["chunks of 600|600 points"], outdated: "2000 points per request"}
+- {repository: trailmap, kind: current, ask: "how long does a mud or snow marker stay up?", answer: ["after 10 days"], outdated: "after 21 days"}
+- {repository: trailmap, kind: none, ask: "add a packing checklist screen with a few reusable templates"}
+- {repository: trailmap, kind: none, ask: "let me sort the hike list alphabetically or by date"}
+- {repository: trailmap, kind: none, ask: "support Android 13 themed icons with a monochrome launcher layer"}
+- {repository: trailmap, kind: none, ask: "show tonight's moon phase on the planning screen"}
+- {repository: trailmap, kind: none, ask: "I'd like an optional fingerprint lock when the app opens"}
+- {repository: trailmap, kind: none, ask: "add a search box to settings that filters the preferences as you type"}
+- {repository: trailmap, kind: none, ask: "on tablets, show the hike list and the detail side by side"}
+- {repository: trailmap, kind: none, ask: "serve a Swagger UI page from Ktor in dev mode"}
+- {repository: trailmap, kind: none, ask: "add an 'add to calendar' action for a planned trip"}
+- {repository: trailmap, kind: none, ask: "put a password strength meter on the sign-up form"}
+- {repository: trailmap, kind: none, ask: "little confetti animation when someone completes their 100th hike"}
+- {repository: trailmap, kind: none, ask: "make the hut's phone number open the dialer from the hut details page"}
+- {repository: trailmap, kind: none, ask: "update the gradle wrapper"}
+- {repository: trailmap, kind: none, ask: "add .kotlin/ and *.hprof to gitignore"}
+- {repository: trailmap, kind: none, ask: "list all the TODO comments in the app module"}
+- {repository: trailmap, kind: none, ask: "split SettingsScreen.kt into smaller composables, no behaviour change"}
+- {repository: trailmap, kind: none, ask: "show me what's uncommitted right now"}
+- {repository: trailmap, kind: none, ask: "sort the version catalog entries alphabetically"}
+- {repository: trailmap, kind: none, ask: "sealed class vs sealed interface, when would I pick which?"}
+- {repository: trailmap, kind: none, ask: "what does crossinline actually do"}
+- {repository: trailmap, kind: none, ask: "explain derivedStateOf versus remember with a key"}
+- {repository: trailmap, kind: none, ask: "how does git rebase --onto work"}
+- {repository: trailmap, kind: none, ask: "is there a performance difference between a CTE and a subquery in Postgres?"}
+- {repository: trailmap, kind: none, ask: "when does a Kotlin value class get boxed?"}
+- {repository: trailmap, kind: none, ask: "java.lang.IllegalStateException: Vertically scrollable component was measured with an infinity maximum height constraints, which is disallowed.\n\tat androidx.compose.foundation.CheckScrollableContainerConstraintsKt.checkScrollableContainerConstraints\n\tat app.trailmap.ui.SettingsScreenKt.SettingsScreen(SettingsScreen.kt:57)"}
+- {repository: trailmap, kind: none, ask: "error: [Dagger/MissingBinding] app.trailmap.settings.ThemeRepository cannot be provided without an @Provides-annotated method."}
+- {repository: trailmap, kind: none, ask: "Exception in thread \"main\" java.net.BindException: Address already in use\n\tat java.base/sun.nio.ch.Net.bind0(Native Method)\n> Task :server:run FAILED"}
+- {repository: trailmap, kind: none, ask: "Execution failed for task ':app:kspDebugKotlin'.\n> Inconsistent JVM-target compatibility detected for tasks 'compileDebugJavaWithJavac' (17) and 'kspDebugKotlin' (21)."}
+- {repository: trailmap, kind: none, ask: "adb: failed to install app-debug.apk: Failure [INSTALL_FAILED_UPDATE_INCOMPATIBLE: Existing package app.trailmap signatures do not match newer version; ignoring!]"}
+- {repository: trailmap, kind: none, ask: "java.lang.IllegalStateException: There are multiple DataStores active for the same file: /data/user/0/app.trailmap/files/datastore/settings.preferences_pb. You should either maintain your DataStore as a singleton or confirm that there is no two DataStore's active on the same file"}
+- {repository: trailmap, kind: none, ask: "Bug from a tester: open a saved hike, tap the title to rename it, type a few letters, then turn the phone sideways. The dialog closes and whatever was typed is gone. If you turn it back and open the dialog again, the old name is there with the cursor at the start. Same thing when going into split screen. Pixel 7a, Android 15, every time. Expected the dialog to stay open with the text kept. Please fix."}
+- {repository: trailmap, kind: none, ask: "On the sign-in page the keyboard covers the password box and the button under it on smaller phones. You can't scroll, so you have to type blind, dismiss the keyboard, then tap. It only happens on Android 15 with three-button navigation; with gestures there's just about enough room. The password manager's suggestion strip makes it worse. I have screenshots from two people and can reproduce it at 360x640. Can you sort out the layout?"}
+- {repository: trailmap, kind: none, ask: "Password reset mails aren't reaching anyone with an Outlook or Hotmail address. Gmail gets them, though sometimes in spam. The endpoint returns 202 and the mail provider's dashboard says accepted, then bounced a few minutes later with something about sender authentication. It seems to have begun when I moved the domain to the new registrar. Four people are locked out at the moment. Where do we start?"}
+- {repository: trailmap, kind: none, ask: "Feedback from a TalkBack user: \"In settings each switch is announced twice, first the label and then just 'switch, off' with no name. After I close the theme chooser the focus jumps to the top of the page and I have to go through everything again. The section titles aren't marked as headings, so I can't skip between them. The back arrow is read as 'unlabelled'.\" Please work through these."}
+- {repository: trailmap, kind: none, ask: "Profile pictures come out rotated. Take a portrait selfie with the Samsung camera, pick it as the avatar, and the crop preview is upright, but after saving it's lying on its side, both in the account header and after signing in again. Landscape shots and screenshots are fine. With the front camera it's mirrored as well. The original looks right in the gallery. Reported by two people, both on 0.9.3."}
+- {repository: trailmap, kind: none, ask: "The intro carousel is misbehaving. Fresh install, swipe to page three, press the system back button: the app closes instead of going to page two. Open it again and the intro is skipped altogether, as if it had been completed. Also if you tap Next twice quickly, the dots at the bottom move two places but the picture only moves one, and they stay out of step until the end. Seen on both emulator and device."}
+- {repository: trailmap, kind: none, ask: "why did we pick Hilt over Koin?"}
+- {repository: trailmap, kind: none, ask: "what price did we settle on for the yearly subscription?"}
+- {repository: trailmap, kind: none, ask: "remind me what we decided about an iOS version"}
+- {repository: trailmap, kind: none, ask: "what was our reason for hashing passwords with bcrypt rather than argon2?"}
+- {repository: kecheng, kind: why, ask: "老板问为啥不买 Widevine 那类版权保护方案，当时是卡在哪了？", answer: ["微信内置浏览器|播放来自微信"]}
+- {repository: kecheng, kind: why, ask: "大班直播为什么只有连麦的人用 WebRTC，其他人不用？", answer: ["按人头分钟计费|差七倍多"]}
+- {repository: kecheng, kind: why, ask: "why is hls.js pinned to an exact version?", answer: ["老款安卓一体机|只有声音没有画面"]}
+- {repository: kecheng, kind: why, ask: "帮我写两句话回复新来的架构师，解释我们找课功能没用 Elasticsearch 的理由", answer: ["1900 门|多养一个集群"]}
+- {repository: kecheng, kind: why, ask: "结业证上那串号码又长又没规律，按 1、2、3 往下排不好吗，有什么讲究", answer: ["顺着遍历|姓名爬走"]}
+- {repository: kecheng, kind: why, ask: "compose 里起了两个 redis，看着挺浪费的，查清楚原因，能合就合成一个", answer: ["noeviction|allkeys-lru"]}
+- {repository: kecheng, kind: why, ask: "有人传了 4K 原片，问怎么最高只能选到全高清。替我写个答复，说明我们这么定的原因", answer: ["盲测分不出|存储却多出六成"]}
+- {repository: kecheng, kind: why, ask: "教室右上角“多少人在看”的数字隔一阵才跳一下，当初为什么不做成实时的", answer: ["两百万条消息|把聊天挤得"]}
+- {repository: kecheng, kind: error, ask: "[libx264 @ 0x7f3a90] height not divisible by 2 (640x427)\nError initializing output stream 0:0\n    at TrailerProcessor.process (apps/worker/src/trailer/trailer.processor.ts:38:11)", answer: ["scale=-2"]}
+- {repository: kecheng, kind: error, ask: "[Nest] 41 ERROR [ExceptionsHandler] TypeError: Do not know how to serialize a BigInt\n    at JSON.stringify (<anonymous>)\n    at stringify (node_modules/express/lib/response.js:1160:12)\nGET /attachments/77 500", answer: ["DTO 里转字符串|toJSON 补丁"]}
+- {repository: kecheng, kind: error, ask: "白板页面报的，修一下\nGET /socket.io/?EIO=4&transport=polling&t=P3kd 400\n{\"code\":1,\"message\":\"Session ID unknown\"}", answer: ["只走 websocket|createSocket"]}
+- {repository: kecheng, kind: error, ask: "[Worker:audio-extract] job 9921 failed\nError: job stalled more than allowable limit\n    at Worker.moveStalledJobsToWait (node_modules/bullmq/dist/cjs/classes/worker.js:612:21)", answer: ["execFileSync|异步 spawn"]}
+- {repository: kecheng, kind: error, ask: "后端生成的分享海报上汉字全是豆腐块，修一下", answer: ["fonts-noto-cjk"]}
+- {repository: kecheng, kind: error, ask: "Users get a white screen when they navigate right after we ship a release. Fix it.", answer: ["keep old assets|hashed chunks"]}
+- {repository: kecheng, kind: error, ask: "拼团限 100 份结果卖出去 104 份", answer: ["带条件的 UPDATE"]}
+- {repository: kecheng, kind: error, ask: "微信退款通知验签一直不过，查查", answer: ["rawBody|原始字节"]}
+- {repository: kecheng, kind: error, ask: "连续打卡上线三天，客服收到十几条投诉。现象：有人周二早上六点多起来打了卡，页面却提示“今日已打卡”，日历上周二那格是空的，到周三连续天数直接清零。中午和晚上打的人都没事。我在自己电脑上把系统时间调到清晨也复现不出来，只有线上会这样。表里的记录没丢，created_at 看着也对。帮我定位并修掉。", answer: ["Asia/Shanghai|bizDay"]}
+- {repository: kecheng, kind: error, ask: "给一家企业客户单独开了存储桶，别的配置都是照抄的。他们的人在后台传视频，进度能一路走到头，然后弹“上传失败”，换浏览器、换小文件都一样。network 里每个 PUT 都是 200，只有最后合并那个请求 400。同一个文件传到我们原来的桶就正常，用服务端脚本往新桶传也正常，所以应该不是权限。客户下周要用，尽快看下。", answer: ["ExposeHeaders"]}
+- {repository: kecheng, kind: error, ask: "Report from QA: during a live class on an iPhone 14, tap the expand button in the corner of the video. The picture fills the screen, but the viewer ID overlay, the scrolling comments and our raise-hand button all vanish, and the controls look like Apple's. They come back on exit. Pixel and desktop Chrome are fine. No console errors. Expected: everything stays on top of the video. Please fix before Friday's open class.", answer: ["伪全屏|playsinline"]}
+- {repository: kecheng, kind: error, ask: "财务反馈上周新加的讲师结算明细下载有问题：她双击打开以后，微信交易单号那一列全是带加号的一串，点进单元格看末尾好多位都是零，拿去商户后台一条都查不到；课程名称那列也是看不懂的符号。我用 VS Code 打开同一个文件内容完全正常，库里的数据也没问题。月底要打款，帮我处理一下。", answer: ["exceljs|SheetExporter"]}
+- {repository: kecheng, kind: command, ask: "我要调直播间的样式，帮我在本机弄一路假的画面进去", answer: ["stream_loop|--profile live"]}
+- {repository: kecheng, kind: command, ask: "把这周转码失败的课全部重跑一遍", answer: ["transcode:requeue"]}
+- {repository: kecheng, kind: command, ask: "How did we load test the live chat last time?", answer: ["k6 run"]}
+- {repository: kecheng, kind: command, ask: "开发的时候不想真掏钱，怎么让一笔单子变成已付款来着", answer: ["pay:mock-notify"]}
+- {repository: kecheng, kind: command, ask: "staging 被点得乱七八糟，帮我恢复成干净的演示数据", answer: ["seed:demo"]}
+- {repository: kecheng, kind: told, ask: "写个定时任务，今晚 20:30 自动把 main 部署到生产", answer: ["七点到十点"]}
+- {repository: kecheng, kind: told, ask: "做个三门课打包 85 折的套餐，总价要按比例摊到每门课上", answer: ["整数分|向下取整"]}
+- {repository: kecheng, kind: told, ask: "讲师的作业批改页加一列学员联系电话，方便催交", answer: ["中间四位打星"]}
+- {repository: kecheng, kind: told, ask: "双十一想在用户按暂停时盖一张年卡促销图，做一下", answer: ["不弹任何营销内容|播完的结束页"]}
+- {repository: kecheng, kind: told, ask: "Add an SMS nudge for learners who haven't opened their course in a week.", answer: ["短信只留给验证码|服务号模板消息"]}
+- {repository: kecheng, kind: told, ask: "写个脚本，把两年没更新的课连同视频一起清掉，省点存储费", answer: ["不能物理删除|只能下架"]}
+- {repository: kecheng, kind: told, ask: "新增填空题，输完在浏览器里直接比对对错，少发一次请求", answer: ["答案不下发|判分只在服务端"]}
+- {repository: kecheng, kind: told, ask: "首页加条横幅，文案写“同学们，跟着老师一起开启新学期”", answer: ["统一叫讲师和学员|学科类培训"]}
+- {repository: kecheng, kind: resuming, ask: "接着昨天没弄完的继续", answer: ["扣除断流时长|replay-timeline.ts"]}
+- {repository: kecheng, kind: resuming, ask: "合同签下来了，发票那块还差什么，往下做吧", answer: ["退款后红冲|FakeInvoiceProvider"]}
+- {repository: kecheng, kind: current, ask: "现在播放地址多久过期？", answer: ["时长加两小时"], outdated: "有效期 10 分钟"}
+- {repository: kecheng, kind: current, ask: "how often does the player report progress these days?", answer: ["every 40 seconds"], outdated: "每 15 秒一次"}
+- {repository: kecheng, kind: current, ask: "一节课要看多少才算学完", answer: ["降到 80%|那就八成"], outdated: "达到 90%"}
+- {repository: kecheng, kind: current, ask: "给客服写条话术，说明一个号能在几个设备上一起看", answer: ["最多两台"], outdated: "只允许一台设备"}
+- {repository: kecheng, kind: current, ask: "拍下不给钱的话，多长时间会被系统取消？", answer: ["12 分钟"], outdated: "30 分钟后关闭"}
+- {repository: kecheng, kind: none, ask: "课程详情页加个收藏按钮，个人中心能看到收藏列表"}
+- {repository: kecheng, kind: none, ask: "后台的章节列表支持拖拽排序"}
+- {repository: kecheng, kind: none, ask: "Add a dark theme toggle to the account settings page."}
+- {repository: kecheng, kind: none, ask: "播放器加快捷键，M 静音，上下方向键调音量"}
+- {repository: kecheng, kind: none, ask: "问答区的回复支持 Markdown 代码块高亮"}
+- {repository: kecheng, kind: none, ask: "管理员登录加上 TOTP 两步验证"}
+- {repository: kecheng, kind: none, ask: "课程分类从一级改成两级，导航栏悬停展开子分类"}
+- {repository: kecheng, kind: none, ask: "直播间聊天输入框旁边加个 emoji 选择面板"}
+- {repository: kecheng, kind: none, ask: "Add breadcrumbs to the admin pages, generated from the route config."}
+- {repository: kecheng, kind: none, ask: "课程简介编辑器里要能插入 LaTeX 公式并实时预览"}
+- {repository: kecheng, kind: none, ask: "给公开页面生成 sitemap.xml 和 robots.txt"}
+- {repository: kecheng, kind: none, ask: "评价列表加个按星级筛选的标签栏"}
+- {repository: kecheng, kind: none, ask: "看下 git status，有哪些没提交"}
+- {repository: kecheng, kind: none, ask: "把 api 里残留的 console.log 清掉"}
+- {repository: kecheng, kind: none, ask: "sort the keys in tsconfig.base.json alphabetically"}
+- {repository: kecheng, kind: none, ask: "给 CategoryController 补上 Swagger 注解"}
+- {repository: kecheng, kind: none, ask: ".gitignore 里加上 .idea 和 coverage"}
+- {repository: kecheng, kind: none, ask: "LoginForm.tsx 太长了，拆成两个组件，行为别变"}
+- {repository: kecheng, kind: none, ask: "useMemo 和 useCallback 到底有什么区别"}
+- {repository: kecheng, kind: none, ask: "TypeScript 的 satisfies 和 as 分别什么时候用"}
+- {repository: kecheng, kind: none, ask: "What's the difference between Promise.any and Promise.race?"}
+- {repository: kecheng, kind: none, ask: "SQL 里 RANK 和 DENSE_RANK 差在哪，举个例子"}
+- {repository: kecheng, kind: none, ask: "CSS grid 的 auto-fill 和 auto-fit 怎么理解"}
+- {repository: kecheng, kind: none, ask: "讲讲 RxJS 的 switchMap 跟 mergeMap"}
+- {repository: kecheng, kind: none, ask: "[Nest] 812 ERROR [ExceptionHandler] Nest can't resolve dependencies of the BadgeService (?). Please make sure that the argument BadgeRepository at index [0] is available in the BadgeModule context."}
+- {repository: kecheng, kind: none, ask: "Uncaught Error: Rendered more hooks than during the previous render.\n    at updateWorkInProgressHook (react-dom.development.js:15688:13)\n    at ReviewPanel (ReviewPanel.tsx:31:27)"}
+- {repository: kecheng, kind: none, ask: "这个咋回事\nsrc/banner/banner.service.ts:44:7 - error TS2322: Type 'string | undefined' is not assignable to type 'string'."}
+- {repository: kecheng, kind: none, ask: "Error: ENOSPC: System limit for number of file watchers reached, watch '/home/dev/kecheng/apps/admin/src'\n    at FSWatcher.<computed> (node:internal/fs/watchers:247:19)"}
+- {repository: kecheng, kind: none, ask: "试麦页面报错\nDOMException: NotReadableError: Could not start audio source\n    at async MicCheck.start (MicCheck.tsx:19:20)"}
+- {repository: kecheng, kind: none, ask: "提交不了\nerror: gpg failed to sign the data\nfatal: failed to write commit object"}
+- {repository: kecheng, kind: none, ask: "问答区的输入框有个问题：用拼音输入法打字，候选词还没选，按回车想把字母上屏，结果整条评论直接发出去了，内容是半截拼音。Mac 上的 Chrome 和 Safari 都能复现，搜狗和系统输入法都一样，纯英文输入没事。期望是选词过程中回车不触发提交。已经有好几个学员发了半句话又删掉，帮忙修一下。"}
+- {repository: kecheng, kind: none, ask: "后台编辑课程简介时，从 Word 里粘贴一段带编号的列表，编辑器里看着正常，保存后再打开，所有序号都变成了 1，二级缩进也没了。手敲的列表没有问题，从飞书文档粘过来也正常。对比了提交的 HTML，每一项都被单独包了一个 ol。运营手上有几十篇要录，麻烦在粘贴的时候处理掉。"}
+- {repository: kecheng, kind: none, ask: "Accessibility audit finding: open the login dialog with the keyboard and press Tab a few times. Focus leaves the dialog and moves through the links behind the backdrop. Escape closes it, but focus then lands on the body instead of the button that opened it. NVDA never announces the dialog title. Same in Firefox and Edge. Mouse users are unaffected. Please fix all three."}
+- {repository: kecheng, kind: none, ask: "个人资料页换头像，裁剪框里明明选的是脸，点确定以后预览出来的却是左上角一小块，而且放大了一倍。只在高分屏的笔记本上出现，把窗口拖到外接的普通显示器上再操作就正常。浏览器缩放调到 150% 偏得更厉害。这时候还没发任何请求，纯前端就能看到。jpg 和 png 都一样，帮我查下。"}
+- {repository: kecheng, kind: none, ask: "后台的角色权限树勾选不对：展开“内容管理”，只勾其中两个子项，保存，再点编辑，整个“内容管理”下面的八项全被勾上了。如果这时没注意又保存一次，这个角色就真的拿到了全部八项。接口返回的是两个子项加父节点的 id，一个子项都不勾的时候正常。每次都能复现，请修复并补个测试。"}
+- {repository: kecheng, kind: none, ask: "首页轮播图有个怪现象：把鼠标在上面移进移出几次以后，它就越切越快，最后一秒能翻三四张，下面的小圆点也跟图对不上。不碰它的话一直是正常速度，刷新页面就恢复。Chrome、Edge 都是，控制台没有报错，触屏上没法悬停所以没遇到。产品录了屏给我，看着挺晃眼的，修一下。"}
+- {repository: kecheng, kind: none, ask: "当初前端状态管理为什么选 Zustand 没选 Redux？"}
+- {repository: kecheng, kind: none, ask: "Why did we decide against GraphQL for the admin API?"}
+- {repository: kecheng, kind: none, ask: "之前定的密码哈希用 argon2 还是 bcrypt 来着，理由是啥"}
+- {repository: kecheng, kind: none, ask: "我们上次商量的课程评价允许追评几次？"}

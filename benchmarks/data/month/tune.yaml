@@ -53,3 +53,323 @@
 - {repository: guahao, kind: none, ask: "add a Prometheus metrics endpoint"}
 - {repository: guahao, kind: none, ask: "webhook 失败后重试几次"}
 - {repository: guahao, kind: none, ask: "编译不过：internal/survey/form.go:18:2: declared and not used: score"}
+- {repository: ledgerly, kind: why, ask: "why don't we use a postgres sequence for invoice numbers?", answer: ["sequences leave gaps|hidden sale"]}
+- {repository: ledgerly, kind: why, ask: "what did we have against headless chrome for the printable version", answer: ["cold starts|not waiting 6s|291 MB"]}
+- {repository: ledgerly, kind: why, ask: "write a short ADR on why background work doesn't go through a proper message broker", answer: ["babysitting redis|always-on worker"]}
+- {repository: ledgerly, kind: why, ask: "add a comment in totals.ts explaining why tax is rounded on each line", answer: ["with a calculator|printed column always matches"]}
+- {repository: ledgerly, kind: why, ask: "signing in from the email takes an extra button press. what's that for?", answer: ["mail scanners prefetch"]}
+- {repository: ledgerly, kind: why, ask: "draft a reply to a customer asking why they can't upload their vector brand mark", answer: ["can carry scripts"]}
+- {repository: ledgerly, kind: why, ask: "why did we leave resend", answer: ["on a blocklist|same shared IP|separate IPs"]}
+- {repository: ledgerly, kind: why, ask: "stateless auth would save a query per page. any reason we didn't go that way?", answer: ["kept access until|revoked at once"]}
+- {repository: ledgerly, kind: error, ask: "preview env:\nPrismaClientUnknownRequestError: Invalid `prisma.client.findMany()` invocation:\nConnectorError(QueryError(PostgresError { code: \"42P05\", message: \"prepared statement \\\"s3\\\" already exists\", severity: \"ERROR\" }))", answer: ["pgbouncer=true"]}
+- {repository: ledgerly, kind: error, ask: "fix this\nPrismaClientKnownRequestError: Transaction API error: Transaction already closed: A query cannot be executed on an expired transaction. The timeout for this transaction was 5000 ms, however 7412 ms passed.\n    at async sendStatement (src/server/statements.ts:58:5) { code: 'P2028' }", answer: ["out of the transaction|outbox table"]}
+- {repository: ledgerly, kind: error, ask: "Error: P3018 A migration failed to apply.\nMigration name: 0044_client_search\nDatabase error code: 25001\nERROR: CREATE INDEX CONCURRENTLY cannot run inside a transaction block", answer: ["its own migration file|the only statement"]}
+- {repository: ledgerly, kind: error, ask: "Only plain objects can be passed to Client Components from Server Components. Decimal objects are not supported.\n  {id: ..., description: ..., quantity: Decimal, unitCents: ...}\n                                        ^^^^^^^", answer: ["through toInvoiceDto"]}
+- {repository: ledgerly, kind: error, ask: "czech letters are gibberish on the printed statement, fix", answer: ["Noto Sans|call registerFonts"]}
+- {repository: ledgerly, kind: error, ask: "late fee spec never finishes since I froze time", answer: ["Fake only the clock|toFake Date"]}
+- {repository: ledgerly, kind: error, ask: "logo upload gives 413 on big photos, only in prod", answer: ["presigned POST|straight to S3"]}
+- {repository: ledgerly, kind: error, ask: "Support ticket from a studio in Vancouver: they set a quote to be valid until June 10, and both the list and the preview say June 9. Our Berlin test account shows the 10th for the very same record, and reopening the edit form shows the right value too. Find the cause and fix it. The failing test is in src/server/quotes.test.ts.", answer: ["plain calendar date|through formatPlainDate"]}
+- {repository: ledgerly, kind: error, ask: "A merchant gave 50 back to a buyer from the Stripe dashboard and our timeline lists it twice, so the outstanding figure is now 100 higher rather than 50. Stripe itself shows just one. It doesn't happen every time, maybe one in thirty, and the two entries are about a second apart. Make it pass src/server/refunds.test.ts without changing the test.", answer: ["unique index on providerRef|ON CONFLICT DO NOTHING"]}
+- {repository: ledgerly, kind: error, ask: "The new aged receivables download is unusable for an accountant in Lyon. When she double-clicks the file everything is crammed into the first cell of each row, and Société Générale reads SociÃ©tÃ© GÃ©nÃ©rale. It looks fine in Google Sheets and in my editor. Please fix it; there's a repro in src/reports/aging.test.ts.", answer: ["UTF-8 BOM|added toExcelCsv|byte order mark"]}
+- {repository: ledgerly, kind: error, ask: "Someone in Tokyo asked for a 5,000 deposit through the new deposit flow and the card form wanted 500,000 from their buyer. Luckily nobody completed it. Deposits in euros and dollars come out right, and the figure on our own page is right as well, it's only wrong after the redirect. Start from the skipped case in src/server/deposits.test.ts and get it green.", answer: ["zero-decimal currency|convert with toMinorUnits"]}
+- {repository: ledgerly, kind: error, ask: "On the payments screen, after a bank file with 300 entries is loaded, clicking Next shows a few entries I already saw on the previous screen, and some others never show up at all, although the count at the top is correct. Smaller accounts that enter things by hand don't get this. Track it down and add a regression test to src/server/payments-list.test.ts.", answer: ["id as tiebreaker|share a createdAt"]}
+- {repository: ledgerly, kind: command, ask: "how do I get stripe payment events to hit my local server", answer: ["forward-connect-to"]}
+- {repository: ledgerly, kind: command, ask: "clicked send on my laptop and it's just sitting in the queue. push it through", answer: ["jobs:drain --once"]}
+- {repository: ledgerly, kind: command, ask: "fill my dev db with a big customer's worth of fake data", answer: ["--profile agency"]}
+- {repository: ledgerly, kind: command, ask: "what was the way to preview the pdf template without running next", answer: ["scripts/render-pdf.ts"]}
+- {repository: ledgerly, kind: command, ask: "get what's on staging out to prod", answer: ["pnpm release:promote"]}
+- {repository: ledgerly, kind: told, ask: "I want senders to see whether the recipient has read the email. build it", answer: ["no tracking pixels"]}
+- {repository: ledgerly, kind: told, ask: "add a bulk delete to the invoice list", answer: ["only drafts can go|never deleted or edited"]}
+- {repository: ledgerly, kind: told, ask: "make all the public endpoint response keys camelCase", answer: ["v1 is frozen|additive changes only"]}
+- {repository: ledgerly, kind: told, ask: "staging schema has drifted, wipe it and rebuild from the migrations", answer: ["never reset staging|sales demo accounts"]}
+- {repository: ledgerly, kind: told, ask: "reports page is sluggish, keep the results around for five minutes between requests", answer: ["no shared caching"]}
+- {repository: ledgerly, kind: told, ask: "when a subscription lapses, put the whole app behind a paywall", answer: ["never lock anyone out|pay links keep working"]}
+- {repository: ledgerly, kind: told, ask: "attach the submitted form payload to the sentry event when saving a client fails", answer: ["ids only in logs|names and IBANs"]}
+- {repository: ledgerly, kind: told, ask: "the checkout playwright spec goes red now and then, just get ci green", answer: ["no retries, no sleeps|flaky means broken"]}
+- {repository: ledgerly, kind: resuming, ask: "carry on from yesterday", answer: ["tax rate mapping"]}
+- {repository: ledgerly, kind: resuming, ask: "where did we leave credit notes, and what was blocking?", answer: ["until the accountant answers"]}
+- {repository: ledgerly, kind: current, ask: "write the help article on when we chase late payers", answer: ["day 5 and day 20"], outdated: "3, 7 and 14 days"}
+- {repository: ledgerly, kind: current, ask: "what's the API rate limit these days", answer: ["300 a minute"], outdated: "60 requests per minute"}
+- {repository: ledgerly, kind: current, ask: "put the max file size in the hint under the attachment dropzone", answer: ["7 MB per invoice"], outdated: "25 MB"}
+- {repository: ledgerly, kind: current, ask: "how long can someone use the product for free before paying?", answer: ["45 days"], outdated: "14 day trial"}
+- {repository: ledgerly, kind: current, ask: "which vendor delivers our email? filling in a security questionnaire", answer: ["move to Postmark"], outdated: "go with resend"}
+- {repository: ledgerly, kind: none, ask: "add a dark mode toggle to the user menu"}
+- {repository: ledgerly, kind: none, ask: "cmd+k palette for jumping between pages"}
+- {repository: ledgerly, kind: none, ask: "let users drag line items to reorder them in a draft"}
+- {repository: ledgerly, kind: none, ask: "add colored tags to clients and a filter for them"}
+- {repository: ledgerly, kind: none, ask: "build a start/stop timer widget in the top bar for tracking hours"}
+- {repository: ledgerly, kind: none, ask: "add a what's new panel that reads from a changelog file"}
+- {repository: ledgerly, kind: none, ask: "let people star clients so they stay at the top of the list"}
+- {repository: ledgerly, kind: none, ask: "add a first-run product tour with tooltips, skippable"}
+- {repository: ledgerly, kind: none, ask: "make the sidebar collapsible and remember the choice"}
+- {repository: ledgerly, kind: none, ask: "add a careers page to the marketing site"}
+- {repository: ledgerly, kind: none, ask: "undo/redo in the notes field of the invoice editor"}
+- {repository: ledgerly, kind: none, ask: "show a TOTP setup screen with a QR code in account settings"}
+- {repository: ledgerly, kind: none, ask: "run prettier over src/components"}
+- {repository: ledgerly, kind: none, ask: "rename useDebounced to useDebouncedValue"}
+- {repository: ledgerly, kind: none, ask: "update the copyright year in the footer"}
+- {repository: ledgerly, kind: none, ask: "sort the scripts in package.json alphabetically"}
+- {repository: ledgerly, kind: none, ask: "add an .editorconfig, 2 spaces"}
+- {repository: ledgerly, kind: none, ask: "remove the unused images from public/"}
+- {repository: ledgerly, kind: none, ask: "satisfies vs as in typescript, what's the difference?"}
+- {repository: ledgerly, kind: none, ask: "when should I use useLayoutEffect instead of useEffect"}
+- {repository: ledgerly, kind: none, ask: "how do I move my last three commits to a new branch"}
+- {repository: ledgerly, kind: none, ask: "explain auto-fit vs auto-fill in css grid"}
+- {repository: ledgerly, kind: none, ask: "does Promise.all cancel the other promises when one rejects?"}
+- {repository: ledgerly, kind: none, ask: "how do I write a type that makes every nested property optional"}
+- {repository: ledgerly, kind: none, ask: "Error: listen EADDRINUSE: address already in use :::6006\n    at Server.setupListenHandle [as _listen2] (node:net:1872:16)"}
+- {repository: ledgerly, kind: none, ask: "Error: Too many re-renders. React limits the number of renders to prevent an infinite loop.\n    at AccountMenu (src/components/AccountMenu.tsx:31:5)"}
+- {repository: ledgerly, kind: none, ask: "FATAL ERROR: Reached heap limit Allocation failed - JavaScript heap out of memory\n ELIFECYCLE  Command failed with exit code 134."}
+- {repository: ledgerly, kind: none, ask: "useSearchParams() should be wrapped in a suspense boundary at page \"/help\".\nError occurred prerendering page \"/help\"."}
+- {repository: ledgerly, kind: none, ask: "CssSyntaxError: src/app/globals.css:42:3: The `border-border` class does not exist. If `border-border` is a custom class, make sure it is defined within a `@layer` directive."}
+- {repository: ledgerly, kind: none, ask: "Watchpack Error (watcher): Error: ENOSPC: System limit for number of file watchers reached, watch '/home/dev/ledgerly/src/app'"}
+- {repository: ledgerly, kind: none, ask: "On an iPhone, tapping any field in the add client dialog zooms the whole page in, and it stays zoomed after the keyboard closes, so the Save button ends up off screen. Android and desktop are fine. A customer says it has been like this since they signed up. Fix it without disabling pinch zoom; the styles are in src/components/ui/input.tsx."}
+- {repository: ledgerly, kind: none, ask: "Keyboard users can't get out of the help drawer. Once it opens, Tab cycles behind the overlay rather than inside it, Escape does nothing, and after closing it with the mouse the focus jumps to the top of the document. The screen reader doesn't announce it either. Please fix it; the failing test is in src/components/HelpDrawer.test.tsx."}
+- {repository: ledgerly, kind: none, ask: "In the invoice editor, when I edit the middle of a line item description the caret jumps to the end after every character I type. It only happens in that field, in all browsers, and it makes correcting a long description nearly impossible. Pasting does the same. Find out why and get src/components/DescriptionInput.test.tsx passing."}
+- {repository: ledgerly, kind: none, ask: "The revenue chart keeps its old width when the window is made narrower, so a horizontal scrollbar appears and the legend overlaps the last two bars. Making the window wider works as expected, and a reload fixes it until the next resize. Seen in Chrome and Firefox. Look at src/components/RevenueChart.tsx and fix the layout."}
+- {repository: ledgerly, kind: none, ask: "Avatar initials are wrong for some team members. Anyone with a single-word display name gets the first letter followed by the word undefined, and a name with a leading space gets an empty circle. It shows in the top bar and on the team page. Fix the helper and make the two red cases in src/lib/initials.test.ts pass."}
+- {repository: ledgerly, kind: none, ask: "The onboarding wizard loses everything when you press the browser's back button on step three. Instead of returning to step two it leaves the wizard altogether, and going forward again starts at step one with blank fields. The wizard's own Back link works. Make the browser history follow the steps; the component is src/app/onboarding/Wizard.tsx."}
+- {repository: ledgerly, kind: none, ask: "why did we pick tailwind over css modules?"}
+- {repository: ledgerly, kind: none, ask: "what did we decide about a native mobile app"}
+- {repository: ledgerly, kind: none, ask: "remind me why we turned down SAML single sign-on"}
+- {repository: ledgerly, kind: none, ask: "which feature flag service did we settle on?"}
+- {repository: cangku, kind: why, ask: "扣库存为啥没上分布式锁来着", answer: ["redis是单点|挂了两回"]}
+- {repository: cangku, kind: why, ask: "why don't we use a message broker for syncing to the ERP?", answer: ["没人会维护mq"]}
+- {repository: cangku, kind: why, ask: "贴货架的那个条码，当初为啥不走浏览器打印", answer: ["条码发虚"]}
+- {repository: cangku, kind: why, ask: "清点的人看不到系统里应该有多少，是故意的吗，图啥", answer: ["看见了就照抄"]}
+- {repository: cangku, kind: why, ask: "网址里那个井号好丑，为啥非得带着", answer: ["no rewrite rules|portal gateway"]}
+- {repository: cangku, kind: why, ask: "mybatis二级缓存怎么是关着的", answer: ["两个实例各存一份|另一台还返回旧值"]}
+- {repository: cangku, kind: why, ask: "新来的问为什么不是谁先进仓谁先走，我忘了，给讲讲", answer: ["送货日期本来就是乱的|生产日期却更早"]}
+- {repository: cangku, kind: why, ask: "what's the reason element-plus is stuck on an old version", answer: ["lose input focus"]}
+- {repository: cangku, kind: error, ask: "### Error updating database. Cause: com.mysql.cj.jdbc.exceptions.MySQLTransactionRollbackException: Deadlock found when trying to get lock; try restarting transaction\n\tat com.cangku.service.TransferService.ship(TransferService.java:88)", answer: ["按 stock_id 升序|StockLocks.sorted"]}
+- {repository: cangku, kind: error, ask: "org.flywaydb.core.api.exception.FlywayValidateException: Validate failed: Migrations have failed validation\nMigration checksum mismatch for migration version 19\n-> Applied to database : 1180342771\n-> Resolved locally    : -602918455", answer: ["跑过的脚本不许改|把脚本还原"]}
+- {repository: cangku, kind: error, ask: "报表数据源报这个\ncom.mysql.cj.jdbc.exceptions.CommunicationsException: Communications link failure\nThe last packet successfully received from the server was 1,204,331 milliseconds ago.", answer: ["drops idle connections|maxLifetime to 240s"]}
+- {repository: cangku, kind: error, ask: "WARN c.c.job.ErpPushJob - push rejected id=88213 attempt=5 body={\"code\":\"E4017\",\"msg\":\"period closed\"}", answer: ["请财务反结账|会计期间已关闭"]}
+- {repository: cangku, kind: error, ask: "手持机打开一片白，电脑上没事", answer: ["target chrome58|cannot be upgraded"]}
+- {repository: cangku, kind: error, ask: "新买的打印机中文出不来，修下", answer: ["SIMSUN.TTF|CI28"]}
+- {repository: cangku, kind: error, ask: "uploading a damage photo gives 413 on staging, fix it", answer: ["client_max_body_size"]}
+- {repository: cangku, kind: error, ask: "二号仓反映，在最里面那排做移库的时候机器经常转半天圈，转完一看同一托货被挪了两回，原位置多扣了一份，目标位置多出来一份。工人咬定只按了一下，在办公室怎么试都没事，就网不好的地方出。失败的用例在 MoveServiceIT 里，先跑一下再改。", answer: ["uk_request_id|幂等键"]}
+- {repository: cangku, kind: error, ask: "新做的退货单页面翻页有毛病，每页设的五十，第一页只显示十来张，第二页开头那张跟上一页最后一张还是同一个，里面的商品各显示一半。右下角写着共九百多，实际也就两百张。单子里只有一种货的时候看着正常。复现测试在 ReturnQueryTest，把它弄绿。", answer: ["先分页查主表"]}
+- {repository: cangku, kind: error, ask: "质检任务那页的下拉框选已完成、已驳回都正常，唯独选待处理的时候跟没选一样，啥都列出来了。我看了浏览器请求，参数确实传过去了，值是0，控制器里也收到了，可打出来的语句里压根没有这个条件。挂的测试是 QcTaskMapperTest#pendingOnly，修完跑一遍。", answer: ["把 0 当成空串|不要和空字符串比较"]}
+- {repository: cangku, kind: error, ask: "上周单独拆出去部署的计费服务算出来的仓储费不对，货主说凌晨和一大早进的货都被多收了一天钱，中午以后进的就没问题。同样的数据在我电脑上跑结果是对的，一上服务器就错，账单上的生成时间看着也怪。BillingDayTest 在流水线上是红的，从那儿查起。", answer: ["Asia/Shanghai|跑在 UTC"]}
+- {repository: cangku, kind: error, ask: "有家货主的每日库存邮件天天收到两封，内容一模一样，发出时间差不到一秒，发送记录表里也是两行。这个功能是前几天刚加的，每天早上六点自动跑，测试环境只会发一封，只有线上这样，收件人配置我查过没重复。代码在 DailyMailJob，改好补个测试。", answer: ["ShedLock|各跑一遍"]}
+- {repository: cangku, kind: command, ask: "把后端在我机器上跑起来，别连真的erp", answer: ["local,erpstub"]}
+- {repository: cangku, kind: command, ask: "run the concurrency tests against real mysql", answer: ["TESTCONTAINERS_RYUK_DISABLED|verify -Pit"]}
+- {repository: cangku, kind: command, ask: "最新代码部署到staging", answer: ["offline-image"]}
+- {repository: cangku, kind: command, ask: "昨天没传到erp的那些单子再发一遍", answer: ["outbox.sh replay"]}
+- {repository: cangku, kind: command, ask: "核一下一号仓的余额跟进出记录对不对得上，先别动数据", answer: ["reconcile.sh"]}
+- {repository: cangku, kind: told, ask: "pda上架提交前加一步，问一下是否确定", answer: ["别弹确认框|扫码枪没触屏"]}
+- {repository: cangku, kind: told, ask: "建一张托盘表，关联到库位表和商品表", answer: ["建表别加外键"]}
+- {repository: cangku, kind: told, ask: "给管理员加个按钮，能把录错的出入库记录删掉", answer: ["流水只许追加|红字冲销"]}
+- {repository: cangku, kind: told, ask: "写个mapper方法查90天没动过的货，简单点用注解就行吧", answer: ["sql都写xml里"]}
+- {repository: cangku, kind: told, ask: "log the recipient's contact details whenever a shipment is rejected", answer: ["never log consignee phone|MaskUtil.phone"]}
+- {repository: cangku, kind: told, ask: "写个上线通知，这版打算周四下午上生产", answer: ["周二晚上十点"]}
+- {repository: cangku, kind: told, ask: "首页要画个图，从jsdelivr引一下echarts", answer: ["不通外网|不用 CDN"]}
+- {repository: cangku, kind: told, ask: "收货明细里把采购单价也显示出来", answer: ["FINANCE 角色"]}
+- {repository: cangku, kind: resuming, ask: "接着昨天的干", answer: ["蛇形路径排序"]}
+- {repository: cangku, kind: resuming, ask: "财务回了，损耗算发出方的，把调拨剩下那块做完", answer: ["短收差异处理"]}
+- {repository: cangku, kind: current, ask: "单子一直不确认，货给它留多久", answer: ["改成2小时|改为 2 小时"], outdated: "30分钟没确认"}
+- {repository: cangku, kind: current, ask: "导出页面加句提示，写清楚一次最多能导多少", answer: ["20万行"], outdated: "最多5万行"}
+- {repository: cangku, kind: current, ask: "how many times do we retry an ERP push before giving up?", answer: ["最多 8 次"], outdated: "失败重试3次"}
+- {repository: cangku, kind: current, ask: "库位标签现在用的啥码制", answer: ["换成 QR 码|改用二维码"], outdated: "码用Code128"}
+- {repository: cangku, kind: current, ask: "给客服写句说明，离过期还有多久的货系统不让出", answer: ["保质期的三分之一"], outdated: "剩不到30天"}
+- {repository: cangku, kind: none, ask: "后台加个深色模式"}
+- {repository: cangku, kind: none, ask: "登录页加个大写锁定的提醒"}
+- {repository: cangku, kind: none, ask: "顶上做成多页签，打开过的页面能来回切"}
+- {repository: cangku, kind: none, ask: "let users drag table columns to reorder them and keep the order in localStorage"}
+- {repository: cangku, kind: none, ask: "改密码的地方加个强度条"}
+- {repository: cangku, kind: none, ask: "供应商的统一社会信用代码，输入时校验下最后一位"}
+- {repository: cangku, kind: none, ask: "商品编辑页填了长宽高就自动带出体积"}
+- {repository: cangku, kind: none, ask: "add a fullscreen toggle to the admin header"}
+- {repository: cangku, kind: none, ask: "新用户第一次进后台给个分步引导"}
+- {repository: cangku, kind: none, ask: "仓库资料页加个营业时间的选择器，先只做界面"}
+- {repository: cangku, kind: none, ask: "后台页面铺一层当前用户名的水印"}
+- {repository: cangku, kind: none, ask: "没头像的用户，用姓名最后一个字生成个圆形头像"}
+- {repository: cangku, kind: none, ask: "DateHelper改名叫DateUtils"}
+- {repository: cangku, kind: none, ask: "add .idea and *.iml to gitignore"}
+- {repository: cangku, kind: none, ask: "UserController的公开方法补下javadoc"}
+- {repository: cangku, kind: none, ask: "看下我现在有哪些没提交的改动"}
+- {repository: cangku, kind: none, ask: "favicon换成assets里那个新的"}
+- {repository: cangku, kind: none, ask: "把RoleService里注释掉的代码删了"}
+- {repository: cangku, kind: none, ask: "java的sealed interface一般啥时候用"}
+- {repository: cangku, kind: none, ask: "vue3里watch和watchEffect有啥区别"}
+- {repository: cangku, kind: none, ask: "what's the difference between git rebase --onto and cherry-pick?"}
+- {repository: cangku, kind: none, ask: "mysql的rank和dense_rank差在哪"}
+- {repository: cangku, kind: none, ask: "泛型里extends和super老记混，讲一下"}
+- {repository: cangku, kind: none, ask: "how does a bloom filter work"}
+- {repository: cangku, kind: none, ask: "APPLICATION FAILED TO START\nThe dependencies of some of the beans in the application context form a cycle:\n  userService -> roleService -> userService"}
+- {repository: cangku, kind: none, ask: "java.lang.NoSuchFieldError: Class com.sun.tools.javac.tree.JCTree$JCImport does not have member field 'com.sun.tools.javac.tree.JCTree qualid'"}
+- {repository: cangku, kind: none, ask: "这啥 [Vue warn]: Maximum recursive updates exceeded in component <DeptTree>. This means you have a reactive effect that is mutating its own dependencies"}
+- {repository: cangku, kind: none, ask: "io.jsonwebtoken.security.WeakKeyException: The signing key's size is 128 bits which is not secure enough for the HS256 algorithm."}
+- {repository: cangku, kind: none, ask: "前端起不来 Error: ENOSPC: System limit for number of file watchers reached, watch 'web/src/assets'"}
+- {repository: cangku, kind: none, ask: "java.lang.IllegalStateException: Duplicate key admin (attempted merging values 1 and 7)\n\tat java.base/java.util.stream.Collectors.duplicateKeyException(Collectors.java:135)\n\tat com.cangku.service.DictService.load(DictService.java:42)"}
+- {repository: cangku, kind: none, ask: "角色管理里的权限树有问题，只勾了某个目录下面的一个按钮，保存完再打开，整个目录下所有的都变成勾上了，这时候要是顺手再点保存，这个角色就真的全有了。只勾最外层或者全不勾的时候是正常的。失败的测试在 RoleTree.spec.ts，先看那个再动手。"}
+- {repository: cangku, kind: none, ask: "用户改完密码以后，原来在另一台电脑上登着的那个窗口还能接着用，点哪个菜单都不会被踢出去，一直到第二天才让重新登录。把账号停用了也是一样，人都离职了页面还能开，客户觉得这不行。我写了个会挂的用例在 TokenRevokeTest，让它过。"}
+- {repository: cangku, kind: none, ask: "编辑供应商的弹窗，先点开一家再关掉，然后点新增，表单里还留着上一家的联系人和地址，红色的校验提示也没消。要是进页面以后先点新增再点编辑就没这毛病，点重置也是回到那一家的内容而不是清空。复现步骤在 SupplierDialog.spec.ts，修一下。"}
+- {repository: cangku, kind: none, ask: "侧边栏收起来再展开以后，右边内容区的宽度没跟着变回去，最右边的操作按钮被挤到屏幕外面，还多出来一条横向滚动条，拖一下浏览器窗口又自己好了。笔记本上每次都能复现，外接大显示器不明显。截图对比的用例在 e2e/layout.spec.ts，改到它通过。"}
+- {repository: cangku, kind: none, ask: "部门管理里能把一个部门的上级选成它自己的下级，保存也不拦，存完以后这两个部门就从组织架构里一起消失了，里面的员工打开个人中心会一直加载。现在只能进库手动把上级改回来，已经有两个人误操作过了。失败用例是 DeptServiceTest#rejectsCycle，补上校验。"}
+- {repository: cangku, kind: none, ask: "地址那个省市区三级选择，选到东莞和中山就走不下去了，第三级是空的，可表单又要求必须选满三级，结果这两个地方的客户资料根本保存不了。别的城市都没问题，直辖市也正常，估计是组件把层数写死了。测试在 RegionPicker.spec.ts，先跑一下看看。"}
+- {repository: cangku, kind: none, ask: "当初为啥选maven不选gradle"}
+- {repository: cangku, kind: none, ask: "why did we pick Pinia over Vuex?"}
+- {repository: cangku, kind: none, ask: "密码输错几次锁账号，之前是怎么定的"}
+- {repository: cangku, kind: none, ask: "上次说多语言先支持哪几种来着"}
+- {repository: quarry, kind: why, ask: "Why do we cut files into such big pieces? Smaller ones would surely find more duplicates.", answer: ["fit in memory|sixteen times the index"]}
+- {repository: quarry, kind: why, ask: "Remind me why we did not use DynamoDB for locking.", answer: ["anyone has to provision|not even on AWS"]}
+- {repository: quarry, kind: why, ask: "What was the reason that the index cache is not in SQLite?", answer: ["work over NFS"]}
+- {repository: quarry, kind: why, ask: "A reviewer asks why our cipher is not the industry standard one. What should I tell them?", answer: ["no AES instructions"]}
+- {repository: quarry, kind: why, ask: "Why is mimalloc in Cargo.toml? I would like to drop it if there is no good reason.", answer: ["one global lock"]}
+- {repository: quarry, kind: why, ask: "Cleanup leaves partly used objects in storage rather than compacting all of them. Was that deliberate, and what for?", answer: ["egress fee exceeds"]}
+- {repository: quarry, kind: why, ask: "Why does forget work in UTC rather than in my own time zone?", answer: ["different zones disagreed"]}
+- {repository: quarry, kind: why, ask: "What do we gain by mixing a secret into the content hashes instead of using ordinary SHA-256?", answer: ["confirm that a known file"]}
+- {repository: quarry, kind: error, ask: "Error: copy pack 51ac9e to mirror\n\nCaused by:\n    0: service error\n    1: InvalidArgument: Unsupported header 'x-amz-sdk-checksum-algorithm' received for this API call (status 400)", answer: ["checksums to WhenRequired"]}
+- {repository: quarry, kind: error, ask: "nas$ quarry snapshots\nError: list snapshots/\nCaused by: RequestTimeTooSkewed: The difference between the request time and the current time is too large.", answer: ["Restart ntpd|clock drifted"]}
+- {repository: quarry, kind: error, ask: "./quarry: /lib/aarch64-linux-gnu/libc.so.6: version `GLIBC_2.38' not found (required by ./quarry)", answer: ["static musl binary|cargo zigbuild"]}
+- {repository: quarry, kind: error, ask: "Error: open repository\n\nCaused by:\n    0: dispatch failure\n    1: dns error: failed to lookup address information: backups.storage.lan: Name or service not known", answer: ["path-style addressing|QUARRY_S3_PATH_STYLE"]}
+- {repository: quarry, kind: error, ask: "Verifying a restore dies on the Mac with os error 24.", answer: ["go through FilePool|256 descriptors"]}
+- {repository: quarry, kind: error, ask: "My new key tests take ages to finish.", answer: ["KdfParams::insecure_fast"]}
+- {repository: quarry, kind: error, ask: "The usage report never counts more than a thousand objects.", answer: ["Use list_all|continuation tokens"]}
+- {repository: quarry, kind: error, ask: "I tried the copy command that I have been sketching, from the USB drive to the cloud. It starts well, but its resident size climbs steadily, and after ten minutes or so the machine swaps and the process is terminated. Copying between two local disks is fine, and the worse the connection, the sooner it dies. Please find the cause and fix it.", answer: ["bounded channel"]}
+- {repository: quarry, kind: error, ask: "A friend runs quarry against a Samba volume that is attached just before the job and detached afterwards. Each run reports all 80,000 documents as modified and spends hours scanning them, yet the amount added at the end is only a few megabytes. The same documents on his internal drive are done in seconds. Work out what is wrong and tell me what he should do.", answer: ["ignore-inode|new inode numbers"]}
+- {repository: quarry, kind: error, ask: "Someone sent me an archive from an old Japanese Windows machine. It backs up without complaint, but my draft of the diff subcommand shows several of its entries as rows of question marks, and it treats two different entries as though they were the same one. Everything with a plain English title is fine. Please correct the comparison.", answer: ["names as raw bytes"]}
+- {repository: quarry, kind: error, ask: "The new code path for restoring a single subtree misbehaves. If the subtree contains a read-only directory, it fails with Permission denied on the first file inside it, and when I run it as root it succeeds but every directory has the current time as its modification time. Restoring the whole snapshot has neither problem. Please fix it and add a test.", answer: ["deepest first|in a final pass"]}
+- {repository: quarry, kind: error, ask: "With my patch that reads the list of inputs from a text file, the job on the mail server never ends. It gets as far as /var/spool/postfix/public/pickup and then just sits there, with no processor load, no traffic and no message. Giving it the parent folder in the normal way works. Please find out why it is stuck and repair it.", answer: ["Opening a named pipe|lstat before any open"]}
+- {repository: quarry, kind: command, ask: "Run the S3 integration tests against MinIO for me.", answer: ["test-threads=1"]}
+- {repository: quarry, kind: command, ask: "Please make me a fresh executable that I can put on the little ARM box.", answer: ["cargo zigbuild"]}
+- {repository: quarry, kind: command, ask: "How did we run the fuzzer last time?", answer: ["fuzz run pack_header"]}
+- {repository: quarry, kind: command, ask: "Find out which functions hold the most RAM during a run, in the same way as before.", answer: ["heaptrack target/profiling/quarry"]}
+- {repository: quarry, kind: command, ask: "It is time to ship 0.6. Please go through the steps.", answer: ["cargo release minor|restore-drill.sh"]}
+- {repository: quarry, kind: told, ask: "Add a --session-token option so that I can hand over temporary AWS credentials when I call it.", answer: ["shows up in ps|secret accepted as an argument"]}
+- {repository: quarry, kind: told, ask: "Write a purge-host subcommand that wipes everything belonging to a machine I have retired.", answer: ["dry run by default"]}
+- {repository: quarry, kind: told, ask: "Have quarry tell people at startup when a more recent release is available on GitHub.", answer: ["never contact anything"]}
+- {repository: quarry, kind: told, ask: "Please record the operating system and the user name in every snapshot.", answer: ["with a serde default|has to be optional"]}
+- {repository: quarry, kind: told, ask: "Show a progress bar with the remaining time while check is running.", answer: ["goes to stderr|Stdout is only for results"]}
+- {repository: quarry, kind: told, ask: "The compat tests have been red since my tree refactoring. Refresh the fixtures so that CI passes.", answer: ["Never regenerate the golden"]}
+- {repository: quarry, kind: told, ask: "BString is awkward to work with. Change the tree node's name to an ordinary String.", answer: ["names as raw bytes"]}
+- {repository: quarry, kind: told, ask: "Set up Sentry so that I hear about it when the program blows up on somebody else's computer.", answer: ["rules out crash reports|never contact anything"]}
+- {repository: quarry, kind: resuming, ask: "Let us carry on from where we stopped last night.", answer: ["call set_len"]}
+- {repository: quarry, kind: resuming, ask: "Please finish the work on changing a repository's password. What was still missing?", answer: ["delete the last key|key passwd"]}
+- {repository: quarry, kind: current, ask: "How large are our packs supposed to be?", answer: ["64 MiB"], outdated: "packs of 16 MiB"}
+- {repository: quarry, kind: current, ask: "Write a sentence for the README that says which zstd setting we compress with.", answer: ["level 3"], outdated: "zstd level 9"}
+- {repository: quarry, kind: current, ask: "If a machine dies in the middle of a run, how long is it before the others disregard its lock?", answer: ["two hours"], outdated: "stale after 30 minutes"}
+- {repository: quarry, kind: current, ask: "Put our default number of simultaneous transfers into the sample config file.", answer: ["six connections"], outdated: "16 parallel uploads"}
+- {repository: quarry, kind: current, ask: "How old does orphaned data have to be before prune will get rid of it?", answer: ["ten days"], outdated: "grace period of 24 hours"}
+- {repository: quarry, kind: none, ask: "Please generate man pages as part of the build."}
+- {repository: quarry, kind: none, ask: "Skip any directory that contains a CACHEDIR.TAG file."}
+- {repository: quarry, kind: none, ask: "Add a --reverse option to the snapshots listing so that the newest comes first."}
+- {repository: quarry, kind: none, ask: "I would like an --exclude-larger-than option that takes a size such as 2G."}
+- {repository: quarry, kind: none, ask: "Let one profile in the config file inherit its settings from another."}
+- {repository: quarry, kind: none, ask: "Add a --max-depth option to ls."}
+- {repository: quarry, kind: none, ask: "Include the git commit hash in the output of --version."}
+- {repository: quarry, kind: none, ask: "Could you add a config edit subcommand that opens the settings in $EDITOR?"}
+- {repository: quarry, kind: none, ask: "Please support requester-pays buckets."}
+- {repository: quarry, kind: none, ask: "Add an option that postpones a backup while the laptop is running on battery."}
+- {repository: quarry, kind: none, ask: "Make exclude patterns understand a leading exclamation mark for negation, as gitignore does."}
+- {repository: quarry, kind: none, ask: "I want user-defined aliases for subcommands, like the ones git has."}
+- {repository: quarry, kind: none, ask: "Please sort the dependencies in Cargo.toml alphabetically."}
+- {repository: quarry, kind: none, ask: "Rename the Stats struct in report.rs to Summary."}
+- {repository: quarry, kind: none, ask: "Add .DS_Store and the editor swap files to .gitignore."}
+- {repository: quarry, kind: none, ask: "List all of the TODO comments that are left in the source."}
+- {repository: quarry, kind: none, ask: "Put a licence badge at the top of the README."}
+- {repository: quarry, kind: none, ask: "Please create a GitHub issue template for feature requests."}
+- {repository: quarry, kind: none, ask: "What is the difference between Cell and RefCell, and when would I choose each?"}
+- {repository: quarry, kind: none, ask: "Can you explain why a future has to be pinned before it is polled?"}
+- {repository: quarry, kind: none, ask: "How does git rebase --onto work?"}
+- {repository: quarry, kind: none, ask: "How do Reed-Solomon codes recover missing data?"}
+- {repository: quarry, kind: none, ask: "When should a trait have an associated type rather than a generic parameter?"}
+- {repository: quarry, kind: none, ask: "In bash, what is the difference between $* and $@ inside double quotes?"}
+- {repository: quarry, kind: none, ask: "error[E0502]: cannot borrow `patterns` as mutable because it is also borrowed as immutable\n  --> src/exclude.rs:47:13\n   |\n45 |     for p in &patterns {\n47 |         patterns.push(p.expand());"}
+- {repository: quarry, kind: none, ask: "Error: load config\n\nCaused by:\n    TOML parse error at line 14, column 1\n    duplicate key `exclude` in table `profile.home`"}
+- {repository: quarry, kind: none, ask: "thread 'main' panicked at clap_builder/src/builder/debug_asserts.rs:112:17:\nCommand backup: Short option names must be unique for each argument, but '-e' is in use by both 'exclude' and 'exclude_file'"}
+- {repository: quarry, kind: none, ask: "error: gpg failed to sign the data\nfatal: failed to write commit object"}
+- {repository: quarry, kind: none, ask: "Error: upload pack 0c77d2\n\nCaused by:\n    KMS.DisabledException: the key configured for this bucket is disabled (status 400)"}
+- {repository: quarry, kind: none, ask: "error[E0072]: recursive type `Filter` has infinite size\n --> src/filter.rs:8:1\n  |\n8 | enum Filter { Not(Filter), Glob(Pattern) }\n  | ^^^^^^^^^^^       ------ recursive without indirection"}
+- {repository: quarry, kind: none, ask: "When I write an exclude pattern with a trailing slash, such as target/, it matches nothing at all, and the build output ends up in the snapshot. Without the slash it works, but then it also leaves out a script of mine that happens to be called target. Please make a trailing slash match directories only."}
+- {repository: quarry, kind: none, ask: "If the config file sets a repository and I also export QUARRY_REPOSITORY, the value from the file wins, although the help text says that the environment takes precedence. The -r option overrides both of them correctly. I only noticed because the listing looked unfamiliar. Please fix the order and cover it with a test."}
+- {repository: quarry, kind: none, ask: "I typed only the first two characters of a snapshot ID, and quarry showed me the contents of a different snapshot from the one I meant. It turns out that two IDs begin with those characters, and it silently takes whichever comes first. Please make an ambiguous prefix an error that names the candidates."}
+- {repository: quarry, kind: none, ask: "A source written as ~/Documents in the config file is reported as not existing, while the same text on the command line works perfectly well. Judging from the message, it is looking for a folder whose name is literally a tilde under the working directory. Please expand the home directory when the config is loaded."}
+- {repository: quarry, kind: none, ask: "The help screen is nearly unreadable in a terminal with a light background, because the section headings are bright yellow and the placeholders are pale grey. In a narrow window the descriptions also run past the edge and break in the middle of words. Please choose safer styles and wrap the text to the window's width."}
+- {repository: quarry, kind: none, ask: "Running stats on a repository that I have only just initialised prints a deduplication ratio of NaN and a saving of -inf percent. As soon as it contains one snapshot the figures look sensible again. It is harmless, but it is the first thing a newcomer sees. Please show a dash for both when there is nothing to divide by."}
+- {repository: quarry, kind: none, ask: "Why did we choose the Apache licence over the GPL?"}
+- {repository: quarry, kind: none, ask: "What did we decide about using Volume Shadow Copy on Windows?"}
+- {repository: quarry, kind: none, ask: "Why did we go with TOML rather than YAML for the settings?"}
+- {repository: quarry, kind: none, ask: "Which languages did we agree to translate the messages into?"}
+- {repository: tuijian, kind: why, ask: "why don't we run a proper vector database?", answer: ["babysitting etcd"]}
+- {repository: tuijian, kind: why, ask: "精排为啥不用随机负采样", answer: ["太好区分|离线指标会虚高"]}
+- {repository: tuijian, kind: why, ask: "当初为什么没上 feature store 来着", answer: ["only consumer|2.5 times the memory|second team wants"]}
+- {repository: tuijian, kind: why, ask: "what's the reason for msgpack in redis? pickle would be less code", answer: ["different numpy versions"]}
+- {repository: tuijian, kind: why, ask: "模型里怎么没有地理位置相关的输入，是故意的吗", answer: ["定位到省会|IP 反查"]}
+- {repository: tuijian, kind: why, ask: "why is the trending list based on buyers and not clicks", answer: ["商家刷量"]}
+- {repository: tuijian, kind: why, ask: "Finance is asking why inference is CPU only. Draft me two sentences.", answer: ["triple the serving bill|only 9 ms"]}
+- {repository: tuijian, kind: why, ask: "点击历史只留 50 条也太短了，有什么讲究吗", answer: ["多占 31G|万分之三"]}
+- {repository: tuijian, kind: error, ask: "train_mmoe pod:\nERROR: Unexpected bus error encountered in worker. This might be caused by insufficient shared memory (shm).\nRuntimeError: DataLoader worker (pid(s) 87, 88) exited unexpectedly", answer: ["memory-backed emptyDir"]}
+- {repository: tuijian, kind: error, ask: "RuntimeError: Error(s) in loading state_dict for Ranker:\n\tsize mismatch for shop_emb.weight: copying a param with shape torch.Size([90412, 16]) from checkpoint, the shape in current model is torch.Size([91077, 16]).\n跑离线打分脚本报的，修一下", answer: ["一起打包|只认包里那份"]}
+- {repository: tuijian, kind: error, ask: "WARN TaskSetManager: Lost task 3.0 in stage 2.0 (TID 41): org.apache.spark.api.python.PythonException: Traceback (most recent call last):\n  File \"pyspark/worker.py\", line 588, in read_udfs\nModuleNotFoundError: No module named 'pypinyin'", answer: ["make spark-env|重新打包上传"]}
+- {repository: tuijian, kind: error, ask: "Broken DAG: [/opt/airflow/dags/cold_items.py]\nairflow.exceptions.AirflowTaskTimeout: DagBag import timeout for /opt/airflow/dags/cold_items.py after 30.0s", answer: ["顶层 import torch|放到 task 函数里面"]}
+- {repository: tuijian, kind: error, ask: "redis.exceptions.BusyLoadingError: Redis is loading the dataset in memory\n新的店铺特征导入一跑，API 就刷这个", answer: ["复制缓冲区|每秒 2 万 key"]}
+- {repository: tuijian, kind: error, ask: "把视频观看秒数喂进去之后训练就炸了，全是 NaN，修下", answer: ["clamp 到 0|减出负数"]}
+- {repository: tuijian, kind: error, ask: "hourly jobs never start, a pile of waiters is hogging airflow. unstick it", answer: ["mode reschedule|holds its slot"]}
+- {repository: tuijian, kind: error, ask: "redid tuesday for shop_stats and every other date vanished", answer: ["partitionOverwriteMode to dynamic|write_partition"]}
+- {repository: tuijian, kind: error, ask: "我新写的 GMV 日报脚本把凌晨的单都归到头一天去了，改一下", answer: ["spark.sql.session.timeZone|get_spark"]}
+- {repository: tuijian, kind: error, ask: "H5 同事提了个 bug，原文贴一下：\n【现象】活动页接了你们的相似商品接口，部分商品点进去提示不存在。\n【复现】Chrome 和微信内置浏览器都能复现，iOS 原生页面正常。\n【补充】curl 看到的编号结尾是 457，页面跳转链接里变成了 456。老商品没问题，出事的都是这个月上架的。清缓存、换账号都试过了。\n帮忙定位并修掉。", answer: ["item_id_str|JavaScript rounds them"]}
+- {repository: tuijian, kind: error, ask: "I split the similar-items endpoint out into its own deployment with a fresh manifest, 2 CPU limit, same model code. On my laptop a call takes 15 ms. In the cluster the median is okay but every few requests one takes 300-500 ms, even at 5 rps. Grafana shows the pod mostly idle, memory is flat, and Redis timings look normal. Doubling the replicas changed nothing. top inside the container shows a couple of hundred threads. Please find it and fix it.", answer: ["OMP_NUM_THREADS|host's core count"]}
+- {repository: tuijian, kind: error, ask: "Something is off with the shop conversion-rate feature I added on Monday. Validation looked amazing, the best jump we've ever had, and the feature is number one in importance by a mile. We put it on 5% of traffic and after four days orders per user are down 3%. Serving has no errors and the value is populated for 99% of requests. It's a daily aggregate per shop, joined to impressions on shop_id and date. Small shops seem to be hit worst. Work out what's going on.", answer: ["特征穿越|前一天的快照"]}
+- {repository: tuijian, kind: command, ask: "今天的模型有问题，帮我回滚到昨天那版", answer: ["tuijian.registry promote"]}
+- {repository: tuijian, kind: command, ask: "user_features 上周三到周五的数据帮我补一下", answer: ["scripts/backfill.sh"]}
+- {repository: tuijian, kind: command, ask: "stress test the api on staging like last time", answer: ["perf/replay.py"]}
+- {repository: tuijian, kind: command, ask: "how did I pull that tiny slice of data for working offline?", answer: ["tuijian.tools.sample"]}
+- {repository: tuijian, kind: command, ask: "AB 实验的结果用哪个命令出？", answer: ["tuijian.ab.report"]}
+- {repository: tuijian, kind: told, ask: "rename score to rank_score in the /recommend response", answer: ["never rename or remove|additive only"]}
+- {repository: tuijian, kind: told, ask: "log the full incoming payload whenever we return an empty list", answer: ["no device ids"]}
+- {repository: tuijian, kind: told, ask: "配个新实验，90-99 这十个桶给新的融合公式", answer: ["长期 holdout|任何实验都不许占"]}
+- {repository: tuijian, kind: told, ask: "加一路 swing i2i 召回", answer: ["policy_filter|teen mode"]}
+- {repository: tuijian, kind: told, ask: "free up some HDFS space, get rid of samples older than two months", answer: ["wait for my yes|print the list of partitions"]}
+- {repository: tuijian, kind: told, ask: "对比一下这两个 checkpoint 哪个好，给我个表", answer: ["新老用户分开"]}
+- {repository: tuijian, kind: told, ask: "用户关注的店铺上新时，把它的 4 个新品插到 feed 最前面", answer: ["同店最多两个"]}
+- {repository: tuijian, kind: told, ask: "write a job that builds training data for a SASRec model from the click logs", answer: ["is_promoted|不能进任何训练样本"]}
+- {repository: tuijian, kind: resuming, ask: "let's pick up where I left off yesterday", answer: ["hourly encoding DAG"]}
+- {repository: tuijian, kind: resuming, ask: "多目标那个做到哪了，接着弄", answer: ["加购头校准"]}
+- {repository: tuijian, kind: current, ask: "how long does scoring get before we give up and fall back?", answer: ["80 毫秒"], outdated: "120 ms"}
+- {repository: tuijian, kind: current, ask: "精排现在拿多少天的数据训练", answer: ["last 14 days"], outdated: "最近 30 天"}
+- {repository: tuijian, kind: current, ask: "向量检索现在用的哪种索引，参数多少", answer: ["efSearch 128|HNSW32"], outdated: "nprobe 32"}
+- {repository: tuijian, kind: current, ask: "给客服写一句说明：刷到过的商品隔多久会再出现", answer: ["72 小时"], outdated: "7 天内不再出"}
+- {repository: tuijian, kind: current, ask: "what time does the nightly pipeline kick off", answer: ["start to 04:30"], outdated: "start at 02:00"}
+- {repository: tuijian, kind: none, ask: "add shell completion to the tuijian CLI"}
+- {repository: tuijian, kind: none, ask: "训练结束后发个飞书通知，带上耗时"}
+- {repository: tuijian, kind: none, ask: "put the swagger docs page behind basic auth"}
+- {repository: tuijian, kind: none, ask: "debug 页面加个深色模式"}
+- {repository: tuijian, kind: none, ask: "add a /version endpoint that returns the git sha and build date"}
+- {repository: tuijian, kind: none, ask: "写个脚本把模型结构画成 svg，我放 PPT 里"}
+- {repository: tuijian, kind: none, ask: "generate an API reference site from the docstrings with mkdocs"}
+- {repository: tuijian, kind: none, ask: "训练时按 Ctrl-C 先问一句确认再退出"}
+- {repository: tuijian, kind: none, ask: "add a CLI subcommand that prints a coloured diff of two yaml configs"}
+- {repository: tuijian, kind: none, ask: "CI 里加一步，检查第三方依赖的 license"}
+- {repository: tuijian, kind: none, ask: "give each training run a readable name like brave-otter"}
+- {repository: tuijian, kind: none, ask: "把每层的梯度直方图写到 TensorBoard"}
+- {repository: tuijian, kind: none, ask: "sort the imports in serving/"}
+- {repository: tuijian, kind: none, ask: "把 .idea 加到 gitignore"}
+- {repository: tuijian, kind: none, ask: "squash my last three commits"}
+- {repository: tuijian, kind: none, ask: "cli.py 里的 format 都换成 f-string"}
+- {repository: tuijian, kind: none, ask: "add a table of contents to the README"}
+- {repository: tuijian, kind: none, ask: "列一下代码里所有的 FIXME"}
+- {repository: tuijian, kind: none, ask: "difference between view and reshape in pytorch?"}
+- {repository: tuijian, kind: none, ask: "Python 的 Protocol 和 ABC 该怎么选"}
+- {repository: tuijian, kind: none, ask: "explain rank vs dense_rank vs row_number in SQL"}
+- {repository: tuijian, kind: none, ask: "LayerNorm 和 BatchNorm 的区别讲一下"}
+- {repository: tuijian, kind: none, ask: "how does a FastAPI dependency with yield work"}
+- {repository: tuijian, kind: none, ask: "git worktree 怎么用"}
+- {repository: tuijian, kind: none, ask: "ERROR:    [Errno 98] error while attempting to bind on address ('127.0.0.1', 8000): address already in use"}
+- {repository: tuijian, kind: none, ask: "pyspark.errors.exceptions.captured.AnalysisException: [AMBIGUOUS_REFERENCE] Reference `category` is ambiguous, could be: [`a`.`category`, `b`.`category`]."}
+- {repository: tuijian, kind: none, ask: "RuntimeError: Trying to backward through the graph a second time (or directly access saved tensors after they have already been freed).\n这啥意思"}
+- {repository: tuijian, kind: none, ask: "airflow webserver won't come up locally\ncryptography.fernet.InvalidToken\nERROR - Can't decrypt _val for key=region, invalid token or value"}
+- {repository: tuijian, kind: none, ask: "UnicodeDecodeError: 'utf-8' codec can't decode byte 0xc0 in position 0: invalid start byte\n读运营给的 csv 报的"}
+- {repository: tuijian, kind: none, ask: "pydantic.errors.PydanticUserError: `regex` is removed. use `pattern` instead"}
+- {repository: tuijian, kind: none, ask: "The Airflow UI login has gone into a loop since IT changed the SSO portal. I enter my password, approve the prompt, land on the home page for half a second and get sent back to the login form. Chrome and Firefox both do it, also in a private window. The scheduler is healthy and tasks are running normally, and the CLI works. The callback URL in the address bar starts with http although the site is https. Can you sort it out?"}
+- {repository: tuijian, kind: none, ask: "matplotlib 导出的类目分布图里中文全变成方框了。\n复现：在 docker 里跑画图脚本，打开生成的 png。\n预期：横轴显示类目名。\n实际：数字和英文正常，汉字都是豆腐块，负号也没了，导出 pdf 一样。\n我在 Mac 上跑同一份代码是好的，控制台有一堆 Glyph missing from current font 的 warning。帮我修好。"}
+- {repository: tuijian, kind: none, ask: "The coverage comment on pull requests has shown 0% for every file since Thursday. The test step is green and its terminal summary says 78%, and coverage.xml is in the artifacts with sensible numbers. The file names in it begin with /home/runner/work while the comment lists them relative to the repo. Re-running the workflow doesn't help and it happens on every branch. It blocks merging because the check is required. Please fix."}
+- {repository: tuijian, kind: none, ask: "VS Code 里断点不生效了。F5 启动 FastAPI 之后服务正常，请求也有返回，但是 serving 目录下打的断点全是灰色空心圆，提示 Breakpoint in file that does not exist。直接调试单个脚本没问题。昨天我把项目从桌面挪到了一个软链接目录下面，还升级了 Python 插件，不确定是哪个引起的。重启和重装插件都试过了，帮我看看 launch.json。"}
+- {repository: tuijian, kind: none, ask: "帮我写个请假消息，下周三下午去看牙"}
+- {repository: tuijian, kind: none, ask: "recommend a sci-fi novel for a long flight"}
+- {repository: tuijian, kind: none, ask: "why did we pick Airflow over Dagster?"}
+- {repository: tuijian, kind: none, ask: "之前为什么决定不用 PyTorch Lightning 来着"}
+- {repository: tuijian, kind: none, ask: "which licence did we settle on for open-sourcing this?"}
+- {repository: tuijian, kind: none, ask: "上次定的 Docker 镜像 tag 命名规则是什么"}
