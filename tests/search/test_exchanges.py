@@ -65,7 +65,7 @@ def test_a_hit_carries_its_exchange_and_no_other(home, memory):
     assert work == "work (line 4): Ran: make import"
     assert reply.startswith("assistant (line 5): A lock was left behind.")
     assert len(hit.context) < 900
-    assert hit.correction is None
+    assert "Later correction" not in hit.context
 
 
 def test_an_exchange_goes_on_through_the_users_answers(home, memory):
@@ -97,13 +97,12 @@ def test_an_exchange_goes_on_through_the_users_answers(home, memory):
 def test_a_hit_carries_its_later_correction(home, memory, question, said):
     talk(home, "a", *said)
     hit = hit_on(memory, question, 2)
-    assert said[-1] in hit.correction
-    assert hit.context.endswith(hit.correction)
+    assert said[-1] in hit.context.partition("Later correction: ")[2]
 
 
 def test_a_correction_of_something_else_is_not_carried(home, memory):
     talk(home, "a", "Requests hang", "Raise the pool size.", "Now the logo", "It is teal.", "My mistake, make it red")
-    assert hit_on(memory, "pool size", 2).correction is None
+    assert "Later correction" not in hit_on(memory, "pool size", 2).context
 
 
 @pytest.mark.parametrize("question", ["what was that command for staging", "staging 用的是哪条命令"])
@@ -117,8 +116,10 @@ def test_a_question_about_a_command_finds_the_work(home, memory, question):
 def test_a_skipped_conversation_crowds_nothing_out(home, memory):
     talk(home, "now", *(f"Kafka lag, take {number}" for number in range(400)))
     talk(home, "then", "The consumer's long and winding story ends in Kafka lag")
-    hits = search.search(memory, "kafka lag", skip={"session/dialog/now.jsonl"})
-    assert [hit.path for hit in hits] == ["session/dialog/then.jsonl"]
+    hits = search.shortlist(
+        memory, search.everything(memory), "kafka lag", 5, skip={"session/dialog/now.jsonl"}, ignore=()
+    )
+    assert [hit.path for hit, _ in hits] == ["session/dialog/then.jsonl"]
 
 
 def test_a_short_turn_beats_the_same_words_in_a_long_one(home, memory):
@@ -129,5 +130,5 @@ def test_a_short_turn_beats_the_same_words_in_a_long_one(home, memory):
 
 def test_a_fact_comes_with_its_record_and_its_share_of_the_query(home, memory):
     home.write_facts(fact("Kafka keeps a week"), fact("Redis keeps a day"))
-    (hit,) = search.search(memory, "kafka redis", limit=1)
-    assert (hit.fact.entry, hit.coverage, hit.closeness, hit.context) == (hit.text, 0.5, None, None)
+    ((hit, bearing),) = search.shortlist(memory, search.everything(memory), "kafka redis", 1, skip=(), ignore=())
+    assert (hit.fact.entry, bearing.coverage, bearing.likeness) == (hit.text, 0.5, None)

@@ -4,8 +4,10 @@ The turn that matches a prompt is mostly the report of a problem. What was decid
 """
 
 import re
+from bisect import bisect_right
 from collections.abc import Set
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 from dsh_memory_mcp.dialog import dialog_files, work
@@ -16,21 +18,33 @@ from dsh_memory_mcp.memory.brief import as_data
 from dsh_memory_mcp.search import exchanges
 
 REACH = 30  # lines after a match
-_BEFORE = 6
+_BEFORE = 8
 _READ = 3000  # characters of a turn, for its subject
 _A_NEW_REQUEST = 3  # words of a subject; "do that" and "seven, not eight" have fewer
 _SAME_MATTER = 0.12  # the share of an exchange's subject that the episode has had
-_OUTCOME, _TURN, _LEAST = 650, 280, 50  # characters
-_CODE = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
-_SENTENCE_END = re.compile(r"(?<=[。！？\n])|(?<=[.!?])\s")
+_EXCHANGES_TO_A_CHANGE = 3
+_LABEL, _A_SENTENCE, _SHORT_CODE = 16, 140, 160  # characters
+_FOR_THE_OUTCOME = 0.35  # of the room
+_TELLING = 1.5  # times as much room for the user's words, the best matches and what the user agreed to
+_AT_AN_END, _STRESSED = 1.0, 1.0  # a sentence's worth, beside 1 for each word of the prompt
+_PROPOSED_AND_DONE = ["assistant", "user", work.ROLE]
+_STRESS = re.compile(
+    r"(?i)\w.*\*\*\w[^*]+\*\*|\b(?:because|I['’]d|recommend|suggest|must|never|instead)\b|因为|建议|必须|改[成为用]"
+)
+_CODE = re.compile(r"```[^\n`]*(.*?)(?:```|\Z)", re.DOTALL)
+_GOES_ON = re.compile(
+    r"(?i)\W*(?:(?:then|so|yes|yeah|yep|right|exactly|agreed|good|do (?:it|that|both)|go)\b|[那就对嗯行好])"
+)
+
+Turns = dict[int, Turn]  # by line
 
 
 @dataclass(frozen=True)
 class Episode:
-    turns: dict[int, Turn]  # by line
+    turns: Turns
     matched: list[int]  # the lines that led here, best first
 
-    @property
+    @cached_property
     def outcome(self) -> int:
         """The line of the last reply that says something, or of an objection to it."""
         telling = (line for line, turn in self.turns.items() if len(_subject(turn)) >= _A_NEW_REQUEST)
@@ -38,7 +52,7 @@ class Episode:
 
     @property
     def files(self) -> set[str]:
-        return {path for turn in self.turns.values() if turn.work for path in turn.work.files}
+        return _changed(self.turns)
 
     @property
     def first(self) -> int:
@@ -49,17 +63,42 @@ class Episode:
         return max(self.turns)
 
     def lines(self, room: int, asked: Set[str]) -> list[str]:
-        """What matters most gets its room first: the outcome, the match, the user's words, then the latest."""
-        latest = sorted(self.turns, reverse=True)
-        by_role = (line for role in ("user", work.ROLE) for line in latest if self.turns[line].role == role)
-        kept: dict[int, str] = {}
-        for line in dict.fromkeys([self.outcome, *self.matched[:2], *by_role, *latest]):
-            turn, label = self.turns[line], f"  {self.turns[line].role}: "
-            most = min(_OUTCOME if line == self.outcome or turn.work else _TURN, room - len(label) - 2)
-            if min(len(turn.text), _LEAST) <= most and (_subject(turn) or turn.role == "user"):
-                kept[line] = label + as_data(abridged(turn.text, most, asked))
-                room -= len(kept[line]) + 1
+        """The outcome has its room first. The others share the rest, and what a short one leaves goes to the longer."""
+        kept = {self.outcome: self._quoted(self.outcome, int(_FOR_THE_OUTCOME * room), asked)}
+        room -= len(kept[self.outcome]) + 1
+        shares = self._shares(room)
+        for line in sorted(shares, key=lambda line: len(self.turns[line].text) / shares[line]):
+            waiting = sum(share for other, share in shares.items() if other not in kept)
+            kept[line] = self._quoted(line, int(room * shares[line] / waiting), asked)
+            room -= len(kept[line]) + 1
+        kept[self.outcome] = self._quoted(self.outcome, len(kept[self.outcome]) + room, asked)
         return [kept[line] for line in sorted(kept)]
+
+    def _shares(self, room: int) -> dict[int, float]:
+        """Of as many turns as can have a whole sentence: the matches, the user's words, the work, then the latest."""
+        telling, latest = [*self.matched[:2], *self._proposals], sorted(self.turns, reverse=True)
+        by_role = (line for role in ("user", work.ROLE) for line in latest if self.turns[line].role == role)
+        shares = {}
+        for line in dict.fromkeys([*self.matched[:1], *by_role, *telling, *latest]):
+            turn = self.turns[line]
+            share = _TELLING if line in telling or turn.role == "user" else 1
+            needed = _LABEL + min(len(turn.text), _A_SENTENCE * share)
+            if line != self.outcome and (_subject(turn) or turn.role == "user") and needed <= room:
+                shares[line], room = share, room - int(needed)
+        return shares
+
+    @property
+    def _proposals(self) -> list[int]:
+        """The replies on which the user gave the word, and something was done."""
+        roles = [turn.role for turn in self.turns.values()]
+        return [line for place, line in enumerate(self.turns) if roles[place : place + 3] == _PROPOSED_AND_DONE]
+
+    def _quoted(self, line: int, room: int, asked: Set[str]) -> str:
+        turn, most = self.turns[line], room - _LABEL
+        quote = as_data(abridged(turn.text, most, asked))
+        if len(quote) > most + 2:  # by its escapes
+            quote = as_data(abridged(turn.text, max(2 * most + 2 - len(quote), most // 2), asked))
+        return f"  {turn.role}: {quote}"
 
 
 def around(memory: Memory, path: str, matched: list[int]) -> Episode | None:
@@ -69,27 +108,36 @@ def around(memory: Memory, path: str, matched: list[int]) -> Episode | None:
     if not (matched := [line for line in matched if line in turns]):
         return None
     starts = sorted({min(turns), *(line for line, turn in turns.items() if turn.role == "user"), max(turns) + 1})
-    kept: dict[int, Turn] = {}
-    subject: set[str] = set()
-    for start, end in pairwise(starts):
-        exchange = {line: turn for line, turn in turns.items() if start <= line < end}
-        if end <= min(matched):
-            continue
-        said = {word for turn in exchange.values() for word in _subject(turn)}
-        if start > max(matched) and _turns_away(turns[start], [*kept.values()], said, subject):
+    talk = [{line: turn for line, turn in turns.items() if start <= line < end} for start, end in pairwise(starts)]
+    first, last = (bisect_right(starts, line) - 1 for line in (min(matched), max(matched)))
+    if first and _goes_on(talk[first - 1], talk[first]):
+        first -= 1
+    kept = {line: turn for exchange in talk[first : last + 1] for line, turn in exchange.items()}
+    for place in range(last + 1, len(talk)):
+        # A matter that was raised and not yet acted on is most likely what the next change is about.
+        is_open = not _changed(kept) and any(map(_changed, talk[place : last + 1 + _EXCHANGES_TO_A_CHANGE]))
+        if not (is_open or _goes_on(kept, talk[place])):
             break
-        kept |= exchange
-        subject |= said
+        kept |= talk[place]
     return Episode(kept, matched)
 
 
 def abridged(text: str, length: int, asked: Set[str]) -> str:
-    """Whole sentences in their order: those with the prompt's words, and else the last, where a text concludes."""
+    """Whole sentences in their order: those with the prompt's words, and else those that open or conclude a text."""
     if len(text) <= length:
         return text
-    prose = _CODE.sub("\n", text[-4 * _READ :]).strip() or text[:_READ]
-    sentences = [" ".join(each.split()) for each in _SENTENCE_END.split(prose) if each.strip()]
-    worth = [len(asked & prompts.subject_of(each)) + 2 * place / len(sentences) for place, each in enumerate(sentences)]
+    ends = text if len(text) <= 4 * _READ else f"{text[:_READ]}\n{text[-3 * _READ :]}"
+    prose = _CODE.sub(lambda code: code[1] if len(code[1]) <= _SHORT_CODE else "\n", ends).strip() or text[:_READ]
+    sentences = [" ".join(each.split()) for each in prompts.sentences(prose) if each.strip()]
+    worth = [
+        len(asked & prompts.subject_of(each))
+        + _STRESSED * bool(_STRESS.search(each))
+        + _AT_AN_END / (1 + min(place, len(sentences) - place - 0.5))
+        for place, each in enumerate(sentences)
+    ]
+    for place in range(1, len(sentences)):
+        if sentences[place - 1].endswith((":", "：")):  # it announces this one
+            worth[place] = max(worth[place], worth[place - 1])
     kept: dict[int, str] = {}
     for place in sorted(range(len(sentences)), key=lambda place: -worth[place]):
         if len(sentences[place]) <= length or not kept:
@@ -102,13 +150,24 @@ def _concludes(turn: Turn) -> bool:
     return turn.role == "assistant" or (turn.role == "user" and exchanges.objects(turn.text))
 
 
-def _turns_away(request: Turn, before: list[Turn], said: Set[str], subject: Set[str]) -> bool:
-    """Whether an exchange, with the words `said`, leaves the subject. An answer or an objection never does."""
-    if before[-1].text.endswith(("?", "？")) or exchanges.objects(request.text) or not (own := _subject(request)):
-        return False
+def _goes_on(before: Turns, exchange: Turns) -> bool:
+    """Whether an exchange keeps to the subject. An answer, an assent or an objection always does."""
+    request, previous = exchange[min(exchange)], list(before.values())
+    is_reply = (
+        previous[-1].text.endswith(("?", "？")) or exchanges.objects(request.text) or _GOES_ON.match(request.text)
+    )
+    if is_reply or not (own := _subject(request)):
+        return True
+    subject, said = ({word for turn in turns.values() for word in _subject(turn)} for turns in (before, exchange))
     if len(own) >= _A_NEW_REQUEST:
-        return len(said & subject) < _SAME_MATTER * len(said)
-    return said.isdisjoint(subject) and any(turn.work for turn in before[-2:])  # a small job, after one that is done
+        return len(said & subject) >= _SAME_MATTER * len(said)
+    return bool(said & subject) or not any(
+        turn.work for turn in previous[-2:]
+    )  # else a small job after one that is done
+
+
+def _changed(turns: Turns) -> set[str]:
+    return {path for turn in turns.values() if turn.work for path in turn.work.files}
 
 
 def _subject(turn: Turn) -> frozenset[str]:

@@ -15,7 +15,7 @@ _SCANNED = 20_000  # at each end, for prose and paths
 _SHORT = 200
 _FEW_LINES = 6
 _MAX_ERRORS, _MAX_PATHS = 2, 8
-_SENTENCE_END = re.compile(r"(?<=[。！？\n])|(?<=[.!?])\s")
+_SENTENCE_END = re.compile(r"(?<=[。！？\n])|(?<=[.!?])(?<!^\w\.)\s", re.MULTILINE)  # not after a list's "1."
 _NOT_PROSE = re.compile(
     r"^[^\w\"“`*-]|^\d[\d:./-]{5}|^[A-Z]{4,8}\b|^(?:File|at|Traceback) |^(?=.{,160}$).*(?:[=|{}<>\t]|[;)]$)"
 )
@@ -90,8 +90,9 @@ def topics(prompt: str) -> list[Topic]:
     # A line that is an error has a search of its own, with a stricter cut.
     own = (line for line in lines if not (_is_an_error(line) or (is_paste and _NOT_PROSE.search(line))))
     request = _ends("\n".join(own) if len(lines) > 1 else prompt, _READ)
-    question = next(filter(asks, reversed(_SENTENCE_END.split(request))), "").strip()
-    found = _with_subject([request, question]) + (errors(prompt) if lines[1:] or work.names_a_cause(prompt) else [])
+    question = next(filter(asks, reversed(sentences(request))), "").strip()
+    matter = " ".join(each.strip() for each in sentences(request) if subject_of(each))  # without "Please fix it."
+    found = _with_subject([matter, question]) + (errors(prompt) if lines[1:] or work.names_a_cause(prompt) else [])
     return list({(topic.subject, topic.is_error): topic for topic in found}.values())
 
 
@@ -107,6 +108,10 @@ def paths(prompt: str) -> list[str]:
 
 def asks_to_resume(prompt: str) -> bool:
     return len(prompt) < _SHORT and bool(_RESUMING.search(prompt))
+
+
+def sentences(text: str) -> list[str]:
+    return _SENTENCE_END.split(text)
 
 
 def subject_of(text: str) -> frozenset[str]:

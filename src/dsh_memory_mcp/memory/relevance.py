@@ -6,24 +6,29 @@ A search may return weak hits, since its caller judges them. The weights here we
 import math
 import re
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from dsh_memory_mcp.memory import episodes, prompts, search
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.memory.prompts import Topic
-from dsh_memory_mcp.search.query import Hit
+from dsh_memory_mcp.search.query import Bearing, Hit
 from dsh_memory_mcp.search.reader import Reader
 
-_HITS = 12
-# On the scale of closeness.
-_WORDS, _FURTHER_TURN, _MOST_FURTHER_TURNS = 0.45, 0.045, 3
-_FLOOR, _FLOOR_OF_LONG, _HIGHER_FOR_AN_ERROR = 0.5, 0.62, 0.23
-_USUAL_ITEMS, _FEWEST_ITEMS, _MOST_ITEMS, _FLOOR_GROWTH = 450, 300, 100_000, 0.045
-_LESS_FOR_A_TITLE, _ALIKE, _SHARE_OF_BEST = 0.1, 0.3, 0.7
-_A_SUBJECT, _LONG = 3, 12  # words
+_HITS = 30
+_A_TITLE = 60  # bytes
+_SHARE_OF_BEST = 0.8
+# On the scale of likeness.
+_COVERAGE, _RARE_WORDS = 0.13, 0.11
+_FLOOR, _FLOOR_PER_ITEMS, _FLOOR_PER_WORDS = 0.39, 0.033, 0.042  # the last two for each factor of e
+_USUAL_ITEMS, _FEWEST_ITEMS, _MOST_ITEMS, _MOST_WORDS = 250, 10, 20_000, 20
+_HIGHER_FOR_AN_ERROR, _LESS_FOR_A_TITLE, _MORE_FOR_A_RULE = 0.04, 0.2, 0.05
 # Without the model.
-_SHARED_WORD, _MOST_SHARED_WORDS, _FLOOR_OF_WORDS = 0.04, 8, 0.55
+_RARE_WORDS_ALONE, _FLOOR_OF_WORDS = 0.25, 0.6
 
+_A_RULE = re.compile(
+    r"(?i)\b(?:never|always|from now on|must|do not|don['’]t|ever)\b"
+    r"|以后|一律|必须|不许|不要|记[住着]|(?<![区分特级类识])别"
+)
 _INSTRUCTIONS = re.compile(
     r"(?i)^repo:(?:.*/)?(?:(?:agents|claude|gemini|qwen)(?:\.local|\.override)?\.md$|copilot-instructions\.md$"
     r"|\.(?:claude|cursor)/rules/|\.github/instructions/)"
@@ -36,9 +41,9 @@ _IMPORTED_FROM = {"claude-code": r"claude-code/MEMORY\.md", "cursor": r"(?:.*/)?
 class Evidence:
     """A fact, a passage, or some turns that lie together in a conversation."""
 
-    hits: list[Hit]  # best first
+    hits: list[Hit]  # the surest first
     topic: Topic
-    margin: float = 0  # how far it is above the cut, or below
+    margin: float  # how far it is above the cut, or below
 
     @property
     def best(self) -> Hit:
@@ -46,9 +51,9 @@ class Evidence:
 
     @property
     def lines(self) -> list[int]:
-        """Of the turns that match by themselves, rather than by standing beside one that does."""
-        rest = (hit for hit in self.hits[1:] if hit.coverage or (hit.closeness or 0) >= _ALIKE)
-        return [self.best.start, *(hit.start for hit in rest if hit.score >= _SHARE_OF_BEST * self.best.score)]
+        """Of the turns that match well by themselves, best first."""
+        ranked = sorted(self.hits, key=lambda hit: -hit.score)
+        return [hit.start for hit in ranked if hit.score >= _SHARE_OF_BEST * ranked[0].score]
 
     def takes(self, hit: Hit) -> bool:
         is_near = hit.kind != "dialog" or abs(hit.start - self.best.start) <= episodes.REACH
@@ -56,24 +61,24 @@ class Evidence:
 
 
 def matches(
-    memory: Memory,
-    reader: Reader,
-    topic: Topic,
-    *,
-    present: Collection[str],
-    is_heard: Callable[[Hit], bool],
-    spare: int = 0,
+    memory: Memory, reader: Reader, topic: Topic, *, present: Collection[str], is_heard: Callable[[Hit], bool]
 ) -> list[Evidence]:
-    """Surest first. `present` is the present conversation's files, and `spare` allows for hits that were heard."""
-    hits = search.search(memory, topic.text, limit=_HITS + spare, skip=present, ignore=prompts.routine(), reader=reader)
+    """Surest first. `present` is the present conversation's files."""
+    beside_the_point = prompts.routine() | (prompts.subject_of(topic.text) - topic.subject)
+    shortlist = search.shortlist(memory, reader, topic.text, _HITS, skip=present, ignore=beside_the_point)
+    floor = _floor(topic, reader.size()) if shortlist else 0
+    weighed = [
+        (_margin(hit, bearing, topic, floor), hit)
+        for hit, bearing in shortlist
+        if not (is_heard(hit) or _is_at_hand(hit, topic) or _is_the_clients_own(hit, memory.client))
+    ]
     found: list[Evidence] = []
-    for hit in hits:
-        if not (is_heard(hit) or _is_at_hand(hit, topic) or _is_the_clients_own(hit, memory.client)):
-            match = next((each for each in found if each.takes(hit)), None)
-            match.hits.append(hit) if match else found.append(Evidence([hit], topic))
-    floor = _floor(topic, reader.size()) if found else 0
-    weighed = (replace(each, margin=_margin(each, floor)) for each in found if any(map(_says_something, each.hits)))
-    return sorted(weighed, key=lambda each: -each.margin)
+    for margin, hit in sorted(weighed, key=lambda each: -each[0]):
+        if match := next((each for each in found if each.takes(hit)), None):
+            match.hits.append(hit)
+        else:
+            found.append(Evidence([hit], topic, margin))
+    return [each for each in found if any(map(_says_something, each.hits)) and not _is_another_error(each)]
 
 
 def _is_at_hand(hit: Hit, topic: Topic) -> bool:
@@ -92,41 +97,44 @@ def _says_something(hit: Hit) -> bool:
     return not hit.says_nothing and (hit.kind != "dialog" or len(prompts.subject_of(hit.text)) > 1)
 
 
-def _is_a_title(hit: Hit) -> bool:
-    """A commit with no body says what was done, and seldom why."""
-    return hit.kind == "commit" and hit.text.rpartition("\n\nFiles: ")[0] == hit.title
+def _is_another_error(match: Evidence) -> bool:
+    """Errors of one class share all but their last words, and a conversation has them as they were printed."""
+    if not (match.topic.is_error and match.best.kind == "dialog"):
+        return False
+    message, said = match.topic.message, prompts.subject_of(" ".join(hit.text for hit in match.hits))
+    return 2 * len(message & said) < len(message)
 
 
 def _floor(topic: Topic, items: int) -> float:
     """The more items and the longer the prompt, the closer something comes by chance."""
-    floor = _FLOOR + _FLOOR_GROWTH * math.log(min(max(items, _FEWEST_ITEMS), _MOST_ITEMS) / _USUAL_ITEMS)
-    if topic.is_error:  # errors are all alike, and only the same one helps
-        return floor + _HIGHER_FOR_AN_ERROR
-    return max(floor, _FLOOR_OF_LONG) if len(topic.subject) > _LONG else floor
+    floor = _FLOOR + _FLOOR_PER_ITEMS * math.log(min(max(items, _FEWEST_ITEMS), _MOST_ITEMS) / _USUAL_ITEMS)
+    floor += _FLOOR_PER_WORDS * math.log(min(len(topic.subject), _MOST_WORDS) or 1)
+    return floor + _HIGHER_FOR_AN_ERROR * topic.is_error  # errors are all alike, and only the same one helps
 
 
-def _margin(match: Evidence, floor: float) -> float:
-    said = " ".join(f"{hit.text} {hit.fact.cues if hit.fact else ''}" for hit in match.hits)
-    if match.topic.is_error and match.best.kind == "dialog":
-        # Errors of one class share all but their last words, and a conversation has them as they were printed.
-        message = match.topic.message
-        if 2 * len(message & prompts.subject_of(said)) < len(message):
-            return -math.inf
-    elif match.best.fact and any(name in said for name in match.topic.names):
-        return max(_likeness(match, said, floor), 0)
-    return _likeness(match, said, floor)
+def _margin(hit: Hit, bearing: Bearing, topic: Topic, floor: float) -> float:
+    if bearing.likeness is None:
+        margin = _by_words_alone(bearing, topic)
+    else:
+        words = _COVERAGE * bearing.coverage + _RARE_WORDS * math.log1p(bearing.rare_words)
+        margin = bearing.likeness + words + _standing(hit, topic) - floor
+    names_the_error = hit.fact and any(name in f"{hit.text} {hit.fact.cues}" for name in topic.names)
+    return max(margin, 0) if names_the_error else margin
 
 
-def _likeness(match: Evidence, said: str, floor: float) -> float:
-    coverage = max(hit.coverage for hit in match.hits)
-    closeness = [hit.closeness for hit in match.hits if hit.closeness is not None]
-    if closeness:
-        further = _FURTHER_TURN * min(len(match.hits) - 1, _MOST_FURTHER_TURNS)
-        # "Remove the unused imports" has one word of its own, which is soon covered.
-        words = _WORDS * coverage * (1 if match.topic.is_question else min(len(match.topic.subject) / _A_SUBJECT, 1))
-        return max(closeness) + words + further - _LESS_FOR_A_TITLE * _is_a_title(match.best) - floor
-    shared = len(match.topic.subject & prompts.subject_of(said))
+def _standing(hit: Hit, topic: Topic) -> float:
+    """What speaks for or against a hit of its kind."""
+    if hit.kind == "commit":  # a message of a few words says what was done, and seldom why
+        return -_LESS_FOR_A_TITLE * (len(hit.text.partition("\n\nFiles: ")[0].encode()) <= _A_TITLE)
+    if hit.fact and topic.is_error:  # it seldom quotes its error, so nothing shows whether this is the same one
+        return -2 * _HIGHER_FOR_AN_ERROR
+    if hit.fact:  # it was written to be told. Cues bring it closer to any prompt already.
+        return _MORE_FOR_A_RULE / (2 if hit.fact.cues else 1)
+    return _MORE_FOR_A_RULE * bool(hit.role == "user" and _A_RULE.search(hit.text))
+
+
+def _by_words_alone(bearing: Bearing, topic: Topic) -> float:
     # One word is enough only in a question about nothing else, such as "how do we deploy?".
-    if shared < (1 if match.topic.is_question and len(match.topic.subject) == 1 else 2):
+    if len(topic.subject & bearing.shared) < (1 if topic.is_question and len(topic.subject) == 1 else 2):
         return -math.inf
-    return coverage + _SHARED_WORD * min(shared, _MOST_SHARED_WORDS) - _FLOOR_OF_WORDS
+    return bearing.coverage + _RARE_WORDS_ALONE * math.log1p(bearing.rare_words) - _FLOOR_OF_WORDS

@@ -24,8 +24,8 @@ _BRIEFED = "the brief"
 _ALL_OF_A_HOOK, _WRAPPING = 4000, 40  # characters
 _AT_A_PROMPT, _AT_A_TOOL, _LEAST_ROOM = 1950, 1200, 200
 _SHOWN = 3
-_NEAR_THE_BEST, _NEAR_THE_CUT, _WELL_ABOVE, _WITH_A_FILE_IN_COMMON = 0.22, -0.03, 0.12, -0.13  # margins
-_CONCLUSION = 300
+_NEAR_THE_BEST, _NEAR_THE_CUT, _WELL_ABOVE, _WITH_A_FILE_IN_COMMON = 0.22, -0.03, 0.12, -0.16  # margins
+_GIST = 300
 _READ_ON = 2  # times the room for a quote
 _LINES = re.compile(r"(.+):(\d+)-(\d+)")
 
@@ -96,9 +96,14 @@ class _Finding:
         return source.fact.id if source.fact else f"{source.path}:{first}-{last}"
 
     @property
-    def conclusion(self) -> str:
-        text = self.episode.turns[self.episode.outcome].text if self.episode else self.source.text
-        return episodes.abridged(text, _CONCLUSION, self.asked)
+    def decided(self) -> Topic:
+        """An amendment is on the same matter, but has the words of the decision and seldom those of the problem."""
+        episode = self.episode
+        texts = (
+            [episode.turns[line].text for line in (episode.first, episode.outcome)] if episode else [self.source.text]
+        )
+        gist = [episodes.abridged(text, _GIST // len(texts), self.asked) for text in texts]
+        return Topic(" ".join(dict.fromkeys(gist)), prompts.subject_of(gist[-1]))
 
 
 @dataclass(frozen=True)
@@ -149,11 +154,8 @@ class _Listener:
         return stopped.text(self.memory, with_reply=True)
 
     def _matches(self, topic: Topic, since: int | None = None) -> list[Evidence]:
-        spare = min(len(self._heard), 2 * _SHOWN)
         reader = self._reader.where(Filter(since=since))
-        return relevance.matches(
-            self.memory, reader, topic, present=self._present, is_heard=self._has_heard, spare=spare
-        )
+        return relevance.matches(self.memory, reader, topic, present=self._present, is_heard=self._has_heard)
 
     def _findings(self, matches: Iterable[Evidence], why: str = "") -> Iterator[_Finding]:
         for match in matches:
@@ -167,18 +169,19 @@ class _Listener:
                     yield replace(finding, episode=episode)
 
     def _sequel(self, earlier: _Finding) -> list[_Finding]:
-        """An amendment seldom repeats the words of the problem, but it does those of the decision."""
+        """The latest that takes up its decision."""
         if earlier.source.kind not in ("dialog", "commit"):
             return []
-        decided = Topic(earlier.conclusion, prompts.subject_of(earlier.conclusion))
-        later = self._matches(decided, since=earlier.source.at + 1)
         changed = earlier.episode.files if earlier.episode else set()
-        for each in sorted(later, key=lambda each: -each.best.at):
-            is_talk = each.best.kind == "dialog" and each.margin >= _WITH_A_FILE_IN_COMMON
-            if each.best.path != earlier.source.path and is_talk:
-                for finding in self._findings([each], "it takes up an earlier decision"):
-                    if each.margin >= 0 or (finding.episode and changed & finding.episode.files):
-                        return [finding]
+        later = self._matches(earlier.decided, since=earlier.source.at + 1)
+        near = [
+            each for each in later if each.best.path != earlier.source.path and each.margin >= _WITH_A_FILE_IN_COMMON
+        ]
+        for each in sorted(near, key=lambda each: -each.best.at):
+            for finding in self._findings([each], "it takes up an earlier decision"):
+                theirs = finding.episode.files if finding.episode else each.best.text
+                if each.margin >= 0 or any(path in theirs for path in changed):
+                    return [finding]
         return []
 
     def _quoted(self, finding: _Finding, room: int) -> tuple[_Finding, str] | None:

@@ -10,6 +10,7 @@ from dsh_memory_mcp.facts import record
 from dsh_memory_mcp.memory import indexing
 from dsh_memory_mcp.memory.access import Memory
 from dsh_memory_mcp.search import dates, query, ranking
+from dsh_memory_mcp.search.query import Bearing
 from dsh_memory_mcp.search.query import Hit as Hit
 from dsh_memory_mcp.search.query import Results as Results
 from dsh_memory_mcp.search.reader import Reader
@@ -74,24 +75,19 @@ def recall_or_closest(
     return Results(_facts(results.found), _facts(results.closest))
 
 
-def search(
-    memory: Memory,
-    question: str,
-    wanted: Filter | None = None,
-    limit: int = 5,
-    *,
-    skip: Collection[str] = (),
-    ignore: Collection[str] = (),
-    reader: Reader | None = None,
-) -> list[Hit]:
-    """What bears on a question, best first, but for the files in `skip`. The tokens in `ignore` match nothing.
+def search(memory: Memory, question: str, wanted: Filter | None = None, limit: int = 5) -> list[Hit]:
+    """What bears on a question, best first."""
+    return search_or_closest(memory, question, wanted, limit).found
 
-    Several searches in a row can share a `reader`, which looks for changes once.
-    """
+
+def shortlist(
+    memory: Memory, reader: Reader, question: str, limit: int, *, skip: Collection[str], ignore: Collection[str]
+) -> list[tuple[Hit, Bearing]]:
+    """For a stricter cut. The files in `skip` are left out, and the tokens in `ignore` match nothing."""
     parsed = query.parse(question, memory.zone)
     tokens, words = ([each for each in some if each not in ignore] for some in (parsed.tokens, parsed.words))
     parsed = replace(parsed, tokens=tokens, words=words, skip=frozenset(skip))
-    return _rank(memory, parsed, reader or everything(memory, wanted), limit).found
+    return ranking.shortlist(reader, _with_vector(memory, parsed, reader), limit)
 
 
 def search_or_closest(
@@ -110,11 +106,15 @@ def _rank(memory: Memory, parsed: query.Query, reader: Reader, limit: int) -> Re
     if not parsed.text.strip():
         memory.notify("The query is blank, so nothing was searched. Give a question or some keywords.")
         return Results()
+    return ranking.rank(reader, _with_vector(memory, parsed, reader), limit)
+
+
+def _with_vector(memory: Memory, parsed: query.Query, reader: Reader) -> query.Query:
     vector = indexing.embed(memory, parsed.text)
     if vector is not None:
         indexing.embed_fresh(memory, reader)
     memory.report(reader.problems())
-    return ranking.rank(reader, replace(parsed, vector=vector), limit)
+    return replace(parsed, vector=vector)
 
 
 def _facts(hits: list[Hit]) -> list[StoredFact]:

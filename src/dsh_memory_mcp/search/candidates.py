@@ -56,7 +56,7 @@ def gather(view: View, query: Query, terms: Terms, vectors: Vectors, limit: int)
     found = {(row["file"], row["position"]): row for rows in lists for row in rows}
     turns = [row for rows in lists for row in rows[: len(rows) // 5 + 3] if row["turn"]]
     beside = {(row["file"], row["position"] + offset) for row in turns for offset in (-1, 1, 2)} - found.keys()
-    return [*found.values(), *_at(view, sorted(beside))]
+    return [*found.values(), *view.at(sorted(beside))]
 
 
 def slices(view: View, rows: list[Row]) -> list[int]:
@@ -97,8 +97,3 @@ def facts_near(reader: Reader, facts: list[Fact], meanings: list[Vector | None])
         ]
 
     return reader.ask(lambda view: [near(view, fact, vector) for fact, vector in zip(facts, meanings, strict=True)])
-
-
-def _at(view: View, places: list[tuple[int, int]]) -> list[Row]:
-    join = "i.file = json_extract(p.value, '$[0]') AND i.position = json_extract(p.value, '$[1]')"
-    return view.items("", tables=f"json_each(:places) p CROSS JOIN items i ON {join}", places=places)

@@ -56,6 +56,7 @@ CREATE INDEX IF NOT EXISTS items_in_order ON items (file, position);
 CREATE INDEX IF NOT EXISTS items_by_time ON items (at);
 CREATE INDEX IF NOT EXISTS items_by_key ON items (key) WHERE key IS NOT NULL;
 CREATE INDEX IF NOT EXISTS items_by_meaning ON items (meaning) WHERE meaning IS NOT NULL;
+CREATE INDEX IF NOT EXISTS items_by_shelf ON items (shelf, meaning);
 CREATE INDEX IF NOT EXISTS facts_by_id ON items (fact_id) WHERE fact_id IS NOT NULL;
 CREATE INDEX IF NOT EXISTS facts_by_time ON items (type, at) WHERE type IS NOT NULL;
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby
 
@@ -49,15 +48,6 @@ _CHANGES = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Context:
-    exchange: str = ""  # the other turns from the request before the hit up to the next, with the follow-ups between
-    correction: str = ""
-
-    def __str__(self) -> str:
-        return "\n".join(filter(None, [self.exchange, self.correction and f"Later correction: {self.correction}"]))
-
-
 def asks(text: str) -> bool:
     return bool(_ASKS.search(text.lower()))
 
@@ -78,8 +68,11 @@ def is_last(view: View, turn: Row) -> bool:
     return not view.items(later, columns="1", file=turn["file"], position=turn["position"])
 
 
-def context_of(view: View, hit: Row, asked: set[str], matches: Iterable[Row]) -> Context:
-    """`matches` are the query's other hits, among which a correction from much later may be."""
+def context_of(view: View, hit: Row, asked: set[str], matches: Iterable[Row]) -> str:
+    """The other turns from the request before the hit up to the next, then any that take it back. A line for each.
+
+    `matches` are the query's other hits, among which a correction from much later may be.
+    """
     around = view.items(
         "AND i.file = :file AND i.position BETWEEN :position - :reach AND :position + :reach"
         " AND i.start BETWEEN :first AND :last ORDER BY i.position",
@@ -107,10 +100,9 @@ def context_of(view: View, hit: Row, asked: set[str], matches: Iterable[Row]) ->
     soon = {turn[0]["start"] for turn in turns[place + 1 : max(next_end, place + 3)]}
     beyond = [row for row in matches if row["file"] == hit["file"] and row["start"] > around[-1]["start"]]
     correcting = _correcting(hit, later + sorted(beyond, key=lambda row: row["start"]), soon)
-    return Context(
-        _quoted([row for row in telling if row not in correcting], _EXCHANGE_CHARACTERS),
-        _quoted(correcting, _CORRECTION_CHARACTERS),
-    )
+    exchange = _quoted([row for row in telling if row not in correcting], _EXCHANGE_CHARACTERS)
+    correction = _quoted(correcting, _CORRECTION_CHARACTERS)
+    return "\n".join(filter(None, [exchange, correction and f"Later correction: {correction}"]))
 
 
 def _follows_up(prompt: Row, before: list[list[Row]]) -> bool:

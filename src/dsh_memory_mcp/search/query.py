@@ -42,6 +42,16 @@ class Query:
         return (self.period.is_named or self.period.phrase == self.text.strip()) and phrase in text.lower()
 
 
+@dataclass(frozen=True)
+class Bearing:
+    """Of an item with the turns around it. Unlike a score, it owes nothing to the other hits, so a cut can go by it."""
+
+    likeness: float | None  # about 0 for what is merely of the same memory; None without a vector
+    shared: frozenset[str]  # the query's terms that it has
+    coverage: float  # the share of the query's weight that these hold
+    rare_words: float  # the same weight, counted in words that no other item has
+
+
 @dataclass(frozen=True, kw_only=True)
 class Hit:
     path: str
@@ -57,11 +67,7 @@ class Hit:
     id: str | None = None
     fact: Fact | None = None
     role: str | None = None  # of a turn
-    context: str | None = None  # of a turn: the rest of its exchange, then any `correction`, a line for each turn
-    correction: str | None = None  # the later turns that take it back
-    # What a stricter cut can go by. Unlike the score, these owe nothing to the other hits.
-    closeness: float | None = None  # about 1 for the same meaning and 0 for an unrelated text; None without a vector
-    coverage: float = 0  # the share of the query's weight that its words hold
+    context: str | None = None  # of a turn: the rest of its exchange, then any later correction
     says_nothing: bool = False  # it only asks the query, or answers "I don't know"
     signals: dict[str, float] = field(default_factory=dict)  # what each added to the score
 

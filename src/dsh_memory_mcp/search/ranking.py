@@ -10,10 +10,10 @@ from itertools import combinations
 
 from dsh_memory_mcp.base import clock
 from dsh_memory_mcp.notes import chunks
-from dsh_memory_mcp.search import candidates, exchanges, signals
+from dsh_memory_mcp.search import candidates, exchanges, signals, surroundings
 from dsh_memory_mcp.search.arrays import np
 from dsh_memory_mcp.search.database import Row
-from dsh_memory_mcp.search.query import CLOSEST, Hit, Query, Results
+from dsh_memory_mcp.search.query import CLOSEST, Bearing, Hit, Query, Results
 from dsh_memory_mcp.search.reader import Reader
 from dsh_memory_mcp.search.terms import Terms
 from dsh_memory_mcp.search.tokens import is_one_character, overlap, tokens
@@ -39,8 +39,6 @@ class _Ranked:
     path: str
     signals: dict[str, float]
     via: str | None = None
-    closeness: float = math.nan
-    coverage: float = 0
     is_echo: bool = False
     says_nothing: bool = False
 
@@ -53,14 +51,34 @@ class _Ranked:
 
 
 def rank(reader: Reader, query: Query, limit: int) -> Results[Hit]:
-    return reader.ask(lambda view: _rank(view, query, reader.index.vectors, limit))
+    def with_context(view: View) -> Results[Hit]:
+        results = _rank(view, query, _terms(view, query), reader.index.vectors, limit)
+        return Results(_hits(view, query, results.found, limit), _hits(view, query, results.closest, CLOSEST))
+
+    return reader.ask(with_context)
 
 
-def _rank(view: View, query: Query, vectors: Vectors, limit: int) -> Results[Hit]:
+def shortlist(reader: Reader, query: Query, limit: int) -> list[tuple[Hit, Bearing]]:
+    """The same hits for a stricter cut, each with its bearing in place of its context."""
+
+    def with_bearing(view: View) -> list[tuple[Hit, Bearing]]:
+        terms, vectors = _terms(view, query), reader.index.vectors
+        found = _rank(view, query, terms, vectors, limit).found[:limit]
+        bearings = surroundings.bearings(view, [each.row for each in found], query, terms, vectors) if found else []
+        return [(_hit(each, query), bearing) for each, bearing in zip(found, bearings, strict=True)]
+
+    return reader.ask(with_bearing)
+
+
+def _terms(view: View, query: Query) -> Terms:
     alone = query.text.strip()
-    terms = Terms.containing(view, alone) if is_one_character(alone) else Terms.of(view, query.tokens, query.words)
+    return Terms.containing(view, alone) if is_one_character(alone) else Terms.of(view, query.tokens, query.words)
+
+
+def _rank(view: View, query: Query, terms: Terms, vectors: Vectors, limit: int) -> Results[_Ranked]:
+    """A few more than `limit`."""
     if query.only_a_time:
-        return Results(_hits(view, query, _overview(view, query, terms, limit), limit))
+        return Results(_overview(view, query, terms, limit))
     rows = candidates.gather(view, query, terms, vectors, limit)
     if not rows:
         return Results()
@@ -69,12 +87,11 @@ def _rank(view: View, query: Query, vectors: Vectors, limit: int) -> Results[Hit
     strengths = np.sum(list(measured.signals.values()), axis=0)
     best_first = np.argsort(-strengths)
     if not measured.fits.any():
-        weak = _ranked(view, rows, measured, best_first[strengths[best_first] >= _FAINTEST], CLOSEST)
-        return Results(closest=_hits(view, query, weak, CLOSEST))
+        return Results(closest=_ranked(view, rows, measured, best_first[strengths[best_first] >= _FAINTEST], CLOSEST))
     ranked = _ranked(view, rows, measured, best_first[measured.fits[best_first]], limit + 10)
     ranked = _in_order(ranked + [each for each in _linked(view, ranked) if each.path not in query.skip])
     ranked = _newer_first(ranked[: limit + 5], set(terms.known)) + ranked[limit + 5 :]
-    return Results(_hits(view, query, _answer_before_prompt(view, ranked), limit))
+    return Results(_answer_before_prompt(view, ranked))
 
 
 def _ranked(
@@ -94,8 +111,6 @@ def _ranked(
             rows[index],
             files[rows[index]["file"]][0],
             signals={name: column[place] for name, column in columns.items() if abs(column[place]) > 1e-9},
-            closeness=float(measured.closeness[index]),
-            coverage=float(measured.coverage[index]),
             is_echo=bool(measured.echoes[index]),
             says_nothing=bool(measured.says_nothing[index]),
         )
@@ -138,7 +153,7 @@ def _overview(view: View, query: Query, terms: Terms, limit: int) -> list[_Ranke
     rows = then.items("ORDER BY min(i.length, :full) DESC, i.at DESC LIMIT :limit", full=_SAYS_MUCH, limit=50 * limit)
     files, shown = view.files_of(naming + rows), Counter[int]()
     ranked = [
-        _Ranked(row, files[row["file"]][0], {"words": 1.1 * _LESS_FOR_THE_NEXT**place}, coverage=1)
+        _Ranked(row, files[row["file"]][0], {"words": 1.1 * _LESS_FOR_THE_NEXT**place})
         for place, row in enumerate(naming)
     ]
     for row in rows:
@@ -192,34 +207,32 @@ def _answer_before_prompt(view: View, ranked: list[_Ranked]) -> list[_Ranked]:
 
 def _hits(view: View, query: Query, ranked: list[_Ranked], limit: int) -> list[Hit]:
     asked, matches = set(query.tokens), [each.row for each in ranked]
-    hits = []
-    for each in ranked[:limit]:
-        row = each.row
-        context = exchanges.context_of(view, row, asked, matches) if row["turn"] else exchanges.Context()
-        hits.append(
-            Hit(
-                path=each.path,
-                start=row["start"],
-                end=row["end"],
-                score=round(math.tanh(max(each.strength, 0)), 4),
-                text=_excerpt(row["text"], asked),
-                title=row["title"] or row["scope"],
-                at=row["at"],
-                date=clock.day(row["at"], query.zone),
-                kind=row["kind"],
-                via=each.via,
-                id=row["fact_id"],
-                fact=fact_of(row) if row["fact_id"] else None,
-                role=row["role"] or None,
-                context=str(context) or None,
-                correction=context.correction or None,
-                closeness=None if math.isnan(each.closeness) else round(each.closeness, 4),
-                coverage=round(each.coverage, 4),
-                says_nothing=each.says_nothing,
-                signals={name: round(value, 3) for name, value in each.signals.items()},
-            )
-        )
-    return hits
+    return [
+        _hit(each, query, exchanges.context_of(view, each.row, asked, matches) if each.row["turn"] else None)
+        for each in ranked[:limit]
+    ]
+
+
+def _hit(ranked: _Ranked, query: Query, context: str | None = None) -> Hit:
+    row = ranked.row
+    return Hit(
+        path=ranked.path,
+        start=row["start"],
+        end=row["end"],
+        score=round(math.tanh(max(ranked.strength, 0)), 4),
+        text=_excerpt(row["text"], set(query.tokens)),
+        title=row["title"] or row["scope"],
+        at=row["at"],
+        date=clock.day(row["at"], query.zone),
+        kind=row["kind"],
+        via=ranked.via,
+        id=row["fact_id"],
+        fact=fact_of(row) if row["fact_id"] else None,
+        role=row["role"] or None,
+        context=context or None,
+        says_nothing=ranked.says_nothing,
+        signals={name: round(value, 3) for name, value in ranked.signals.items()},
+    )
 
 
 def _excerpt(text: str, asked: set[str]) -> str:

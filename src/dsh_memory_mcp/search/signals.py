@@ -46,8 +46,6 @@ _FLOOR_OF_THE_REST, _SHARE_OF_BEST = 0.2, 0.25
 class Measured:
     signals: dict[str, Column]
     fits: Column  # whether each candidate is worth showing
-    closeness: Column  # NaN without a vector
-    coverage: Column  # the share of the query's weight that each holds
     echoes: Column  # whether each is the query itself, said before
     says_nothing: Column  # whether each only asks the query, or knows no answer
 
@@ -86,11 +84,11 @@ def measure(rows: list[Row], query: Query, terms: Terms, closeness: Column | Non
     signals["no answer"] = says_nothing * (min(best_answer, _MOST_FOR_NO_ANSWER) * np.tanh(strength) - strength)
 
     if closeness is None:
-        fits, closeness = own + borrowed > 0, np.full(len(rows), np.nan)
+        fits = own + borrowed > 0
     else:
         meaning = meaning - _HIGHER_WITH_CUES * np.array([bool(row["cues"]) for row in rows])
         fits = _stands_out(meaning, own + borrowed, coverage, echoes | says_nothing)
-    return Measured(signals, fits, closeness, coverage, echoes, says_nothing)
+    return Measured(signals, fits, echoes, says_nothing)
 
 
 def _bm25(rows: list[Row], terms: Terms) -> Column:

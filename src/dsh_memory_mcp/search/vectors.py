@@ -17,6 +17,7 @@ _BATCH = 64
 _BATCH_CHARACTERS = 2000  # a query may have to wait for one batch
 _SHORTLIST = 400
 _BLANDNESS_DISCOUNT = 0.6
+_SAMPLE, _PRIOR_ITEMS, _COMMON_SHARE = 256, 6, 0.75
 
 
 class Vectors:
@@ -26,6 +27,7 @@ class Vectors:
         self._store = store
         self.embedder = embedder
         self._sketch = _Sketch(0)
+        self._means: dict[int, tuple[object, Array]] = {}  # by shelf, each with the state in which it holds
 
     def compute_batch(self, patience: float = 60, cores: int = 1) -> int:
         """Embed the newest waiting texts, one process at a time. Returns how many."""
@@ -82,7 +84,9 @@ class Vectors:
 
         rows = items_of(meanings[_smallest(distances, max(_SHORTLIST, 4 * limit))])
         if len(rows) < limit and len(distances) > max(_SHORTLIST, 4 * limit):  # a narrow filter: search within it
-            allowed = np.isin(meanings, [row[0] for row in view.items("AND i.meaning", columns="i.meaning")])
+            shelved = "json_each(:shelves) s CROSS JOIN items i ON i.shelf = s.value"
+            own = view.items("AND i.meaning", "i.meaning", shelved, shelves=[shelf["id"] for shelf in view.shelves])
+            allowed = np.isin(meanings, [row[0] for row in own])
             rows = items_of(meanings[allowed][_smallest(distances[allowed], limit)])
         return rows
 
@@ -96,6 +100,9 @@ class Vectors:
 
     def closeness_of(self, view: View, rows: list[Row], query: Array) -> Array:
         """By row, and NaN where there is no vector yet."""
+        return self.closeness(self.of_rows(view, rows), query)
+
+    def of_rows(self, view: View, rows: list[Row]) -> Array:
         sql = "SELECT meaning, data FROM vectors WHERE meaning IN (SELECT value FROM json_each(:meanings))"
         meanings = [row["meaning"] for row in rows]
         data = {meaning: packed for meaning, packed in view.query(sql, meanings=meanings)}  # noqa: C416
@@ -103,7 +110,28 @@ class Vectors:
         vectors = np.full((len(rows), len(self._centre)), np.nan, dtype=np.float32)
         if data:
             vectors[found] = _unpacked([data[meaning] for meaning in meanings if meaning in data])
-        return self.closeness(vectors, query)
+        return vectors
+
+    def common_to(self, view: View) -> Array:
+        """Most of the mean of the view's vectors. A few items say little, and the model's centre makes up for them."""
+        total, count = _PRIOR_ITEMS * self._centre, _PRIOR_ITEMS
+        for shelf in view.shelves:
+            total, count = total + shelf["items"] * self._mean_of(view, shelf), count + shelf["items"]
+        common: Array = _COMMON_SHARE * total / count
+        return common
+
+    def _mean_of(self, view: View, shelf: Row) -> Array:
+        state = (self._sketch.epoch, shelf["items"], shelf["tokens"])
+        known_at, mean = self._means.get(shelf["id"], (None, self._centre))
+        if known_at != state:
+            # A meaning is a hash, so the first few are a fair sample.
+            sql = "SELECT meaning FROM items WHERE shelf = :shelf AND meaning IS NOT NULL ORDER BY meaning LIMIT :limit"
+            sample = self.of_rows(view, view.query(sql, shelf=shelf["id"], limit=_SAMPLE))
+            is_there = ~np.isnan(sample[:, 0])
+            mean = sample[is_there].mean(axis=0) if is_there.any() else self._centre
+            if is_there.all():
+                self._means[shelf["id"]] = state, mean
+        return mean
 
     @cached_property
     def _centre(self) -> Array:

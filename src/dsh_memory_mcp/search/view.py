@@ -98,6 +98,11 @@ class View:
         tables = "json_each(:ids) wanted CROSS JOIN items i ON i.id = wanted.value"
         return self.items("LIMIT :limit", tables=tables, ids=ids, limit=limit)
 
+    def at(self, places: list[tuple[int, int]], columns: str = "i.*") -> list[Row]:
+        """The visible items at these positions of these files."""
+        join = "i.file = json_extract(p.value, '$[0]') AND i.position = json_extract(p.value, '$[1]')"
+        return self.items("", columns, f"json_each(:places) p CROSS JOIN items i ON {join}", places=places)
+
     def query(self, sql: str, **values: object) -> list[Row]:
         """Run SQL in which the filter's fields are named parameters. A list is passed as JSON."""
         lists = {name: json.dumps(value) for name, value in values.items() if isinstance(value, list)}

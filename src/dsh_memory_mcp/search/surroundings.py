@@ -1,0 +1,68 @@
+"""How much the stretch of conversation around a turn bears on a query. Any other item stands alone.
+
+One turn says too little: "do that" has no subject, and a long reply touches on many.
+"""
+
+import math
+from dataclasses import dataclass
+
+from dsh_memory_mcp.search.arrays import Array, np
+from dsh_memory_mcp.search.database import Row
+from dsh_memory_mcp.search.query import Bearing, Query
+from dsh_memory_mcp.search.terms import Terms
+from dsh_memory_mcp.search.vectors import Vectors
+from dsh_memory_mcp.search.view import View
+
+_REACH, _FADED_AT = 3, 4.5  # items on either side
+_SUBSTANTIAL, _SLIGHTEST = 8, 0.1  # tokens from which a turn's vector counts in full; and what the shortest counts
+
+
+@dataclass(frozen=True)
+class _Stretches:
+    rows: list[Row]
+    weights: Array  # by candidate and row
+
+    @classmethod
+    def around(cls, view: View, candidates: list[Row]) -> "_Stretches":
+        places = {
+            (each["file"], each["position"] + offset)
+            for each in candidates
+            for offset in (range(-_REACH, _REACH + 1) if each["turn"] else [0])
+        }
+        rows = view.at(sorted(places), "i.file, i.position, i.length, i.meaning, i.tokens")
+        files, positions = np.array([(row["file"], row["position"]) for row in rows]).T
+        weights = np.zeros((len(candidates), len(rows)))
+        for place, each in enumerate(candidates):
+            distances = abs(positions - each["position"])
+            is_near = (files == each["file"]) & (distances <= _REACH * each["turn"])
+            weights[place] = is_near * (1 - distances / _FADED_AT)
+        return cls(rows, weights)
+
+
+def bearings(view: View, candidates: list[Row], query: Query, terms: Terms, vectors: Vectors) -> list[Bearing]:
+    stretches = _Stretches.around(view, candidates)
+    spaced = [f" {row['tokens']} " for row in stretches.rows]
+    nearness = {
+        term: (stretches.weights * [f" {term} " in each for each in spaced]).max(axis=1).tolist()
+        for term in terms.known
+    }
+    likeness = [None] * len(candidates) if query.vector is None else _likeness(view, stretches, query.vector, vectors)
+    idf, whole, rarest = {term: terms.idf(term) for term in nearness}, terms.weight, math.log(2 * terms.items + 2)
+
+    def bearing(place: int) -> Bearing:
+        shared = {term: idf[term] * near[place] for term, near in nearness.items() if near[place]}
+        weight = sum(shared.values())
+        return Bearing(likeness[place], frozenset(shared), coverage=min(weight / whole, 1), rare_words=weight / rarest)
+
+    return list(map(bearing, range(len(candidates))))
+
+
+def _likeness(view: View, stretches: _Stretches, query: Array, vectors: Vectors) -> list[float | None]:
+    """Without what all of this memory has in common: in a shop, everything is a little about orders."""
+    common = vectors.common_to(view)
+    substance = np.array([row["length"] / _SUBSTANTIAL for row in stretches.rows]).clip(_SLIGHTEST, 1)
+    sums = (stretches.weights * substance) @ np.nan_to_num(vectors.of_rows(view, stretches.rows) - common)
+    lengths = np.linalg.norm(sums, axis=1) * np.linalg.norm(query - common)
+    return [
+        float(dot / length) if length else None for dot, length in zip(sums @ (query - common), lengths, strict=True)
+    ]
