@@ -1,6 +1,6 @@
-"""What reaches an agent that calls no tool, after a model-written month of coding on two repositories.
+"""What reaches an agent that calls no tool, after a model-written month of coding on each of eight repositories.
 
-python benchmarks/unasked.py [--half tune|aside|both] [--misses]
+python benchmarks/unasked.py [--half tune|aside|both] [--only REPOSITORY...] [--misses]
 python benchmarks/unasked.py --work FILE [--misses]
 
 Each question opens a new session. Its answer has arrived when the prompt hook's text holds every string of `answer`
@@ -212,11 +212,11 @@ def judge(question, heard):
     return {"unasked": answers(told, question), "searched": answers(heard.hits, question)} | length
 
 
-def measure_month(halves, show_misses):
+def measure_month(halves, names, show_misses):
     questions = [question | {"half": half} for half in halves for question in load(half)]
     verdicts = defaultdict(list)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        repositories = [lay_month(folder, name) for name in REPOSITORIES]
+        repositories = [lay_month(folder, name) for name in names]
         take_in(repositories)
         for repository in repositories:
             own = [question for question in questions if question["repository"] == repository.path.name]
@@ -309,13 +309,14 @@ def print_table(title, rows, columns):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--half", choices=[*HALVES, "both"], default="tune", help="default: tune")
+    parser.add_argument("--only", nargs="+", choices=REPOSITORIES, default=REPOSITORIES, metavar="REPOSITORY")
     parser.add_argument("--misses", action="store_true", help="print each miss, and what came instead")
     parser.add_argument("--work", type=Path, metavar="FILE", help="measure on this file of bug reports instead")
     options = parser.parse_args()
     if options.work:
         measure_work(json.loads(options.work.read_bytes()), options.misses)
     else:
-        measure_month(HALVES if options.half == "both" else [options.half], options.misses)
+        measure_month(HALVES if options.half == "both" else [options.half], options.only, options.misses)
 
 
 if __name__ == "__main__":

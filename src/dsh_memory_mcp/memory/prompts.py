@@ -3,7 +3,7 @@
 import builtins
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 from dsh_memory_mcp.base import files
 from dsh_memory_mcp.dialog import work
@@ -114,6 +114,7 @@ def sentences(text: str) -> list[str]:
     return _SENTENCE_END.split(text)
 
 
+@lru_cache(maxsize=1024)  # a turn is looked at several times before it is quoted
 def subject_of(text: str) -> frozenset[str]:
     """Its words, but for those that any request has."""
     return frozenset(tokens(text, bigrams=False)) - routine()

@@ -1,6 +1,7 @@
 """The stricter cut: which of a search's hits are sure enough to be told to an agent that did not ask.
 
-A search may return weak hits, since its caller judges them. The weights here were fitted by `benchmarks/unasked.py`.
+A search may return weak hits, since its caller judges them. The weights here began as a logistic regression over
+the tuning half of `benchmarks/unasked.py`, in stores from one conversation to 3,000 items.
 """
 
 import math
@@ -19,7 +20,7 @@ _A_TITLE = 60  # bytes
 _SHARE_OF_BEST = 0.8
 # On the scale of likeness.
 _COVERAGE, _RARE_WORDS = 0.13, 0.11
-_FLOOR, _FLOOR_PER_ITEMS, _FLOOR_PER_WORDS = 0.39, 0.033, 0.042  # the last two for each factor of e
+_FLOOR, _FLOOR_PER_ITEMS, _FLOOR_PER_WORDS = 0.38, 0.033, 0.042  # the last two for each factor of e
 _USUAL_ITEMS, _FEWEST_ITEMS, _MOST_ITEMS, _MOST_WORDS = 250, 10, 20_000, 20
 _HIGHER_FOR_AN_ERROR, _LESS_FOR_A_TITLE, _MORE_FOR_A_RULE = 0.04, 0.2, 0.05
 # Without the model.
