@@ -74,6 +74,35 @@ def test_a_proposal_comes_with_its_refusal(home, hear, refusal):
     assert refusal in hear("Should the merchant API use GraphQL?")
 
 
+def test_a_diagnosis_comes_with_the_change_that_followed_it_in_other_words(home, hear):
+    said = [
+        ("Staging will not start: size mismatch for the brand embedding.", "user"),
+        ("The vocabulary grows daily, and the checkpoint is older.", "assistant"),
+        ("Ship them as one bundle, under a single version number.", "user"),
+        ("Changed: export.py", "work"),
+        ("Paint the footer teal on phones and tablets.", "user"),
+    ]
+    rows = [turn(*each) for each in said]
+    rows[3]["work"] = {"files": ["export.py"]}
+    home.write_rows("session/dialog/staging.jsonl", rows)
+
+    told = hear("Size mismatch for the shop embedding on staging")
+
+    assert ("one bundle" in told, "teal" in told) == (True, False)
+
+
+def test_long_replies_leave_room_for_the_users_words_and_a_short_command(home, hear):
+    chatter = " ".join(f"Point {number} was looked at and is in order." for number in range(60))
+    command = "To preview the invoice template:\n```sh\nmake preview FIXTURE=long\n```\n"
+    talk(
+        home, "pdf", "Fix the invoice template preview.", chatter, "No, never embed fonts.", chatter + command + chatter
+    )
+
+    told = hear("How do I preview the invoice template?")
+
+    assert ("never embed fonts" in told, "make preview FIXTURE=long" in told, len(told) <= 2000) == (True, True, True)
+
+
 def test_a_change_in_other_words_is_known_by_its_file(home, semantic):
     for day, request, reply in [
         ("01", "Carrier webhooks time out. What timeout should we use?", "Webhook timeout is now 30 seconds."),

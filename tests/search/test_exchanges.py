@@ -132,3 +132,19 @@ def test_a_fact_comes_with_its_record_and_its_share_of_the_query(home, memory):
     home.write_facts(fact("Kafka keeps a week"), fact("Redis keeps a day"))
     ((hit, bearing),) = search.shortlist(memory, search.everything(memory), "kafka redis", 1, skip=(), ignore=())
     assert (hit.fact.entry, bearing.coverage, bearing.likeness) == (hit.text, 0.5, None)
+
+
+def test_a_later_conversation_on_the_same_matter_leads_and_one_on_another_does_not(home, agent, semantic):
+    for day, *said in [
+        ("01", "How large may an invoice attachment be?", "An invoice attachment may be as large as 25 MB."),
+        ("10", "Mails with a large attachment bounce.", "I lowered the cap on an invoice attachment to 7 MB."),
+        ("20", "The logo on the invoice is too large.", "I made the logo smaller, and centred it."),
+    ]:
+        rows = [turn(*each, at=f"2026-03-{day}T09:00:00Z") for each in zip(said, ("user", "assistant"), strict=True)]
+        home.write_rows(f"session/dialog/{day}.jsonl", rows)
+
+    assert list(dict.fromkeys(agent.paths("size limit of an invoice attachment")))[:2] == [
+        "session/dialog/10.jsonl",
+        "session/dialog/01.jsonl",
+    ]
+    assert agent.paths("size limit of an invoice attachment on 2026-03-01")[0] == "session/dialog/01.jsonl"

@@ -29,6 +29,7 @@ _NEAR_DUPLICATE = 0.55  # the share of words in common
 _SAYS_MUCH = 12  # tokens
 _LESS_FOR_THE_NEXT = 0.6
 _COMPARED = 30
+_NEARLY_AS_GOOD, _SAME_MATTER = 0.65, 0.5  # a share of the strength, and a likeness
 _POINTERS = ("date", "neighbours")  # the signals by which a question picks one of two alike
 _STRONG = 0.9  # the strength of a hit that needs no doubt
 
@@ -53,7 +54,8 @@ class _Ranked:
 def rank(reader: Reader, query: Query, limit: int) -> Results[Hit]:
     def with_context(view: View) -> Results[Hit]:
         results = _rank(view, query, _terms(view, query), reader.index.vectors, limit)
-        return Results(_hits(view, query, results.found, limit), _hits(view, query, results.closest, CLOSEST))
+        found = _sequel_first(view, query, results.found, reader.index.vectors)
+        return Results(_hits(view, query, found, limit), _hits(view, query, results.closest, CLOSEST))
 
     return reader.ask(with_context)
 
@@ -195,6 +197,23 @@ def _newer_first(ranked: list[_Ranked], asked: set[str]) -> list[_Ranked]:
             gap = old.strength - new.strength
             ranked[above], ranked[below] = new.lifted("newer", gap), old.lifted("newer", -gap)
     return ranked
+
+
+def _sequel_first(view: View, query: Query, ranked: list[_Ranked], vectors: Vectors) -> list[_Ranked]:
+    """A later conversation on the best turn's matter may have changed it, and seldom repeats the question's words."""
+    if not (ranked and ranked[0].row["turn"]) or query.vector is None or query.period:
+        return ranked
+    best = ranked[0]
+    later = [
+        each
+        for each in ranked
+        if each.row["turn"] and each.path != best.path and each.row["at"] > best.row["at"]
+        if each.strength >= _NEARLY_AS_GOOD * best.strength and not (each.says_nothing or each.is_echo)
+    ]
+    likeness = surroundings.likeness_to_first(view, [each.row for each in (best, *later)], vectors)[1:] if later else []
+    if not (sequel := next((each for each, alike in zip(later, likeness, strict=True) if alike >= _SAME_MATTER), None)):
+        return ranked
+    return [sequel.lifted("newer", best.strength - sequel.strength), *(each for each in ranked if each is not sequel)]
 
 
 def _answer_before_prompt(view: View, ranked: list[_Ranked]) -> list[_Ranked]:

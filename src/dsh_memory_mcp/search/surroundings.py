@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from dsh_memory_mcp.search.arrays import Array, np
 from dsh_memory_mcp.search.database import Row
+from dsh_memory_mcp.search.model.embedder import unit
 from dsh_memory_mcp.search.query import Bearing, Query
 from dsh_memory_mcp.search.terms import Terms
 from dsh_memory_mcp.search.vectors import Vectors
@@ -38,6 +39,13 @@ class _Stretches:
             weights[place] = is_near * (1 - distances / _FADED_AT)
         return cls(rows, weights)
 
+    def matters(self, view: View, vectors: Vectors) -> Array:
+        """A vector for each, less what all of this memory shares: in a shop, everything is a little about orders."""
+        substance = np.array([row["length"] / _SUBSTANTIAL for row in self.rows]).clip(_SLIGHTEST, 1)
+        own = np.nan_to_num(vectors.of_rows(view, self.rows) - vectors.common_to(view))
+        with np.errstate(invalid="ignore"):  # NaN where no turn has its vector yet
+            return unit((self.weights * substance) @ own)
+
 
 def bearings(view: View, candidates: list[Row], query: Query, terms: Terms, vectors: Vectors) -> list[Bearing]:
     stretches = _Stretches.around(view, candidates)
@@ -57,12 +65,13 @@ def bearings(view: View, candidates: list[Row], query: Query, terms: Terms, vect
     return list(map(bearing, range(len(candidates))))
 
 
+def likeness_to_first(view: View, turns: list[Row], vectors: Vectors) -> list[float]:
+    """Whether other conversations deal with the same matter. NaN without vectors."""
+    matters = _Stretches.around(view, turns).matters(view, vectors)
+    likeness: list[float] = (matters @ matters[0]).tolist()
+    return likeness
+
+
 def _likeness(view: View, stretches: _Stretches, query: Array, vectors: Vectors) -> list[float | None]:
-    """Without what all of this memory has in common: in a shop, everything is a little about orders."""
-    common = vectors.common_to(view)
-    substance = np.array([row["length"] / _SUBSTANTIAL for row in stretches.rows]).clip(_SLIGHTEST, 1)
-    sums = (stretches.weights * substance) @ np.nan_to_num(vectors.of_rows(view, stretches.rows) - common)
-    lengths = np.linalg.norm(sums, axis=1) * np.linalg.norm(query - common)
-    return [
-        float(dot / length) if length else None for dot, length in zip(sums @ (query - common), lengths, strict=True)
-    ]
+    likeness = stretches.matters(view, vectors) @ unit(query - vectors.common_to(view))
+    return [None if math.isnan(each) else each for each in likeness.tolist()]
