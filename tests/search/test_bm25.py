@@ -11,7 +11,6 @@ from tests.support import TEAM, fact
 
 def test_the_top_ten_agree_with_rank_bm25_over_the_whole_store(home, agent, monkeypatch):
     monkeypatch.setattr(ranking, "_COMPARED", 0)  # the joined texts below are near-duplicates by design
-    monkeypatch.setitem(signals.WEIGHTS, "phrase", 0)
     texts = [each["text"] for each in TEAM["facts"]]
     texts += [
         f"{first} {second}" for step in (7, 31, 53, 90) for first, second in zip(texts, texts[step:], strict=False)

@@ -31,7 +31,7 @@ _LESS_FOR_THE_NEXT = 0.6
 _COMPARED = 30
 _NEARLY_AS_GOOD, _SAME_MATTER = 0.65, 0.5  # a share of the strength, and a likeness
 _POINTERS = ("date", "neighbours")  # the signals by which a question picks one of two alike
-_STRONG = 0.9  # the strength of a hit that needs no doubt
+_STRONG = 0.8  # the strength of a hit that needs no doubt
 
 
 @dataclass(frozen=True)

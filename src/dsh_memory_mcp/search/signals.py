@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from functools import cache
-from itertools import pairwise
 from typing import Any
 
 from dsh_memory_mcp.base import clock
@@ -19,8 +18,7 @@ Column = Array
 # Words count 1 where a text of average length holds each of the query's terms once.
 WEIGHTS = {
     "meaning": 1.3,
-    "phrase": 0.4,
-    "neighbours": 1.2,
+    "neighbours": 1.3,
     "topic": 0.25,
     "question": 0.1,
     "length": 0.25,
@@ -63,7 +61,6 @@ def measure(rows: list[Row], query: Query, terms: Terms, closeness: Column | Non
     power = _WORDS_POWER + (0 if closeness is None else _in_another_script(rows, query))
     signals = {
         "words": own**power,
-        "phrase": WEIGHTS["phrase"] * _in_phrases(rows, query, by_term),
         "neighbours": (own + WEIGHTS["neighbours"] * borrowed) ** power - own**power,
     }
     if closeness is not None:
@@ -130,15 +127,6 @@ def _in_another_script(rows: list[Row], query: Query) -> float:
     """The share of the candidates that words cannot speak for. The more of them, the less a few shared words say."""
     is_chinese = has_chinese(query.text)
     return sum(has_chinese(row["text"]) != is_chinese for row in rows) / len(rows)
-
-
-def _in_phrases(rows: list[Row], query: Query, by_term: Column) -> Column:
-    """The share of the query's pairs of words that a text has side by side too."""
-    pairs = {f" {first} {second} " for first, second in pairwise(query.words[:64])}
-    found = np.zeros(len(rows))
-    for index in np.flatnonzero((by_term > 0).sum(axis=1) > 1).tolist():
-        found[index] = sum(map(f" {rows[index]['tokens']} ".__contains__, pairs))
-    return found / (len(pairs) or 1)
 
 
 def _borrowed(rows: list[Row], turns: Column, by_term: Column) -> Column:
