@@ -3,11 +3,14 @@
 import json
 import os
 import subprocess
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from dsh_memory_mcp.base import files
+from dsh_memory_mcp.clients import hooks
 from dsh_memory_mcp.memory import reminders
 from tests.clients.sessions import PATIENT, ClaudeCode, hook, said
 from tests.support import fact
@@ -191,6 +194,20 @@ def test_copilot_cli_is_told_in_its_own_form_and_captured_from_its_log(home):
     assert "Tuesdays" in answer["additionalContext"]
     assert said(home) == ["Rename the cart.", "Renamed."]
     assert [path.name for path in (home.dsh / "cache" / "last-call").iterdir()] == ["copilot"]
+
+
+def test_the_last_turn_of_copilot_cli_is_captured_though_its_log_comes_late(home, monkeypatch):
+    log = home.write(home.path / ".copilot/session-state/s/events.jsonl", "")
+    os.utime(log, (1, 1))
+    rows = [("user.message", "Rename the cart."), ("assistant.message", "Renamed.")]
+
+    def flush(_):
+        home.write_rows(log, [{"type": kind, "id": kind, "data": {"content": text}} for kind, text in rows])
+
+    monkeypatch.setattr(hooks, "time", SimpleNamespace(monotonic=time.monotonic, sleep=flush))
+    hook(home, "copilot", hook_event_name="Stop", session_id="s", timestamp="2026-03-05T09:00:00.000Z")
+
+    assert said(home) == ["Rename the cart.", "Renamed."]
 
 
 @pytest.mark.parametrize(

@@ -3,14 +3,16 @@
 import json
 import os
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import UTC
 from enum import Enum, auto
 from functools import cached_property
 from pathlib import Path
 
-from dsh_memory_mcp.base import files, home, log
+from dsh_memory_mcp.base import clock, files, home, log
 from dsh_memory_mcp.base.errors import Failure
 from dsh_memory_mcp.base.files import Json
 from dsh_memory_mcp.clients import following, known, transcript_files, transcripts
@@ -36,6 +38,7 @@ _BRIEFED_AT_A_PROMPT = ("dsh", "cursor", "copilot")  # they do not wait for the 
 _ALSO_RUN_BY_OTHERS = ("claude-code", "vscode", "copilot")  # the hooks that are installed for these
 _DEAF_BEFORE_A_TOOL = ("gemini", "qwen", "dsh", "cursor")  # they drop what a hook adds there
 _LOGS_THE_REPLY_FIRST = ("gemini", "cursor")  # and give the hook another form of it
+_LOG_LAG_SECONDS = 1
 _LAST_TURNS = 50
 _FILES_TOLD_OF = 3
 _QUICKLY_READ = 4 << 20
@@ -72,6 +75,7 @@ class Event:
     session: str
     project_folder: str  # where the session began, if the client says
     folder: str  # where it is now
+    at: int | None
     source: str
     prompt: str  # what a person typed
     reply: str
@@ -212,6 +216,8 @@ class _Hook:
 
     def _end(self) -> None:
         memory, event = self._memory, self.event
+        if event.client == "copilot":
+            self._await_log()
         words = [Turn("user", event.prompt), Turn("assistant", event.reply)]
         said, dialog = self._capture(words, ended=event.moment is not Moment.COMPACTION)
         capture.store_waiting(memory)  # with what time is left
@@ -219,6 +225,12 @@ class _Hook:
             triggers.turn_ended(memory, event.session, [turn for turn in said if not turn.work], dialog)
         elif event.moment is Moment.COMPACTION:
             triggers.context_changed(memory, event.session, dialog)
+
+    def _await_log(self) -> None:
+        """Copilot CLI writes its log a tenth of a second late and names no reply, so a last turn would be lost."""
+        source, at, deadline = self._log, self.event.at, time.monotonic() + _LOG_LAG_SECONDS
+        while source and at and source.path.stat().st_mtime * 1000 < at and time.monotonic() < deadline:
+            time.sleep(0.02)
 
     def _in_deepseek_harness(self) -> None:
         """It does not wait for the start's hook, and its prompts may be anyone's: only its log tells."""
@@ -321,6 +333,7 @@ def _event_in(data: Json, installed_for: str | None, caller: Caller) -> Event | 
         session=session or Path(transcript).stem or f"{client} {folder}",
         project_folder=began or folder,
         folder=folder,
+        at=clock.parse(data.get("timestamp"), UTC),
         source=text("source"),
         # Qwen Code also sends tool results as prompts.
         prompt=injected.strip(_sound(client, text("submitted_prompt" if client == "qwen" else "prompt"))),
