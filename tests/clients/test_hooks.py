@@ -196,9 +196,12 @@ def test_copilot_cli_is_told_in_its_own_form_and_captured_from_its_log(home):
     assert [path.name for path in (home.dsh / "cache" / "last-call").iterdir()] == ["copilot"]
 
 
-def test_the_last_turn_of_copilot_cli_is_captured_though_its_log_comes_late(home, monkeypatch):
+@pytest.mark.parametrize("has_begun", [True, False])
+def test_the_last_turn_of_copilot_cli_is_captured_though_its_log_comes_late(home, monkeypatch, has_begun):
     log = home.write(home.path / ".copilot/session-state/s/events.jsonl", "")
     os.utime(log, (1, 1))
+    if not has_begun:
+        log.unlink()
     rows = [("user.message", "Rename the cart."), ("assistant.message", "Renamed.")]
 
     def flush(_):

@@ -132,6 +132,16 @@ def _has_own_hook(event: Event, installed_for: str | None, caller: Caller) -> bo
     return bool(own_file and known.HOOK_COMMAND.search((files.read(own_file) or b"").decode(errors="replace")))
 
 
+def _await_log(event: Event) -> None:
+    """Copilot CLI writes its log a tenth of a second late and names no reply, so a last turn would be lost."""
+    deadline = time.monotonic() + _LOG_LAG_SECONDS
+    while event.transcript and event.at and time.monotonic() < deadline:
+        with suppress(FileNotFoundError):
+            if event.transcript.stat().st_mtime * 1000 >= event.at:
+                return
+        time.sleep(0.02)
+
+
 def _note_call(client: str) -> None:
     """For `lmemory doctor`."""
     with suppress(OSError, Failure):
@@ -215,9 +225,9 @@ class _Hook:
             self._say(*(reminders.at_file(self._memory, event.session, path, to_change=to_change) for path in paths))
 
     def _end(self) -> None:
+        if self.event.client == "copilot":
+            _await_log(self.event)
         memory, event = self._memory, self.event
-        if event.client == "copilot":
-            self._await_log()
         words = [Turn("user", event.prompt), Turn("assistant", event.reply)]
         said, dialog = self._capture(words, ended=event.moment is not Moment.COMPACTION)
         capture.store_waiting(memory)  # with what time is left
@@ -225,12 +235,6 @@ class _Hook:
             triggers.turn_ended(memory, event.session, [turn for turn in said if not turn.work], dialog)
         elif event.moment is Moment.COMPACTION:
             triggers.context_changed(memory, event.session, dialog)
-
-    def _await_log(self) -> None:
-        """Copilot CLI writes its log a tenth of a second late and names no reply, so a last turn would be lost."""
-        source, at, deadline = self._log, self.event.at, time.monotonic() + _LOG_LAG_SECONDS
-        while source and at and source.path.stat().st_mtime * 1000 < at and time.monotonic() < deadline:
-            time.sleep(0.02)
 
     def _in_deepseek_harness(self) -> None:
         """It does not wait for the start's hook, and its prompts may be anyone's: only its log tells."""
