@@ -196,6 +196,17 @@ def test_copilot_cli_is_told_in_its_own_form_and_captured_from_its_log(home):
     assert [path.name for path in (home.dsh / "cache" / "last-call").iterdir()] == ["copilot"]
 
 
+@pytest.mark.parametrize("events", [("SessionStart", "UserPromptSubmit"), ("UserPromptSubmit", "SessionStart")])
+def test_copilot_cli_is_briefed_once_whichever_hook_comes_first(home, events):
+    home.write_facts(fact("Ship on Tuesdays.", type="rules"))
+    home.write(home.path / ".copilot/session-state/s/events.jsonl", "")
+
+    given = (json.dumps({"hook_event_name": name, "session_id": "s", "prompt": "Rename the cart."}) for name in events)
+    answers = [home.cli("hook", "copilot", *PATIENT, stdin=each).stdout for each in given]
+
+    assert ["Tuesdays" in each for each in answers] == [True, False]
+
+
 @pytest.mark.parametrize("has_begun", [True, False])
 def test_the_last_turn_of_copilot_cli_is_captured_though_its_log_comes_late(home, monkeypatch, has_begun):
     log = home.write(home.path / ".copilot/session-state/s/events.jsonl", "")

@@ -174,6 +174,9 @@ class _Hook:
         self._say(_NOT_READY)  # before anything is opened, which may be what takes too long
         memory, event = self._memory, self.event
         news = self._news()
+        if not self._may_brief() and event.source not in ("resume", "compact"):
+            self._say(*news)
+            return
         self._say(_NOT_READY, *news)
         self._say(reminders.at_start(memory, event.session, event.source), *news)
         if event.source == "resume":
@@ -202,6 +205,7 @@ class _Hook:
         self._say(*preface, request)
         try:
             brief_first = bool(preface) if event.client == "dsh" else event.client in _BRIEFED_AT_A_PROMPT
+            brief_first = brief_first and self._may_brief()
             reserve = len("".join([*preface, request]))
             found = reminders.at_prompt(memory, event.session, event.prompt, brief_first=brief_first, reserve=reserve)
             self._say(*preface, found, request)
@@ -275,6 +279,10 @@ class _Hook:
         if captured.session != event.session[:200]:  # earlier releases put a fork into its parent's file
             capture.note_relatives(event.session, [captured.path])
         return new + captured.turns, captured.path
+
+    def _may_brief(self) -> bool:
+        """Copilot CLI runs the hooks of the start and of the first prompt side by side."""
+        return self.event.client != "copilot" or told.claim_brief(self.event.session)
 
     def _news(self) -> list[str]:
         doubt = capture.doubt_about_settings(self._memory)

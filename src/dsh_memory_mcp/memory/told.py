@@ -39,6 +39,16 @@ def forget(memory: Memory, session: str) -> None:
     keep(memory, session, _FORGOTTEN, {"": ""})
 
 
+def claim_brief(session: str) -> bool:
+    """True for only one of two hooks that run at once."""
+    try:
+        (files.make_private(home.cache()) / _folder().name).mkdir(mode=0o700, exist_ok=True)
+        _path(session).with_suffix(".claim").touch(0o600, exist_ok=False)
+    except (OSError, StorageFailure) as error:
+        return not isinstance(error, FileExistsError)
+    return True
+
+
 def heard(session: str) -> set[str]:
     known: set[str] = set()
     for row in _rows(_path(session)):
@@ -62,7 +72,7 @@ def _rows(path: Path) -> list[Told]:
 
 
 def _drop_old() -> None:
-    for path in _folder().glob("*.jsonl"):
+    for path in _folder().glob("*"):
         if time.time() - _modified(path) > _KEPT_SECONDS:
             path.unlink(missing_ok=True)
 
