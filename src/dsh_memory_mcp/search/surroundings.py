@@ -39,10 +39,10 @@ class _Stretches:
             weights[place] = is_near * (1 - distances / _FADED_AT)
         return cls(rows, weights)
 
-    def matters(self, view: View, vectors: Vectors) -> Array:
+    def matters(self, view: View, vectors: Vectors, common: Array) -> Array:
         """A vector for each, less what all of this memory shares: in a shop, everything is a little about orders."""
         substance = np.array([row["length"] / _SUBSTANTIAL for row in self.rows]).clip(_SLIGHTEST, 1)
-        own = np.nan_to_num(vectors.of_rows(view, self.rows) - vectors.common_to(view))
+        own = np.nan_to_num(vectors.of_rows(view, self.rows) - common)
         with np.errstate(invalid="ignore"):  # NaN where no turn has its vector yet
             return unit((self.weights * substance) @ own)
 
@@ -67,11 +67,12 @@ def bearings(view: View, candidates: list[Row], query: Query, terms: Terms, vect
 
 def likeness_to_first(view: View, turns: list[Row], vectors: Vectors) -> list[float]:
     """Whether other conversations deal with the same matter. NaN without vectors."""
-    matters = _Stretches.around(view, turns).matters(view, vectors)
+    matters = _Stretches.around(view, turns).matters(view, vectors, vectors.common_to(view))
     likeness: list[float] = (matters @ matters[0]).tolist()
     return likeness
 
 
 def _likeness(view: View, stretches: _Stretches, query: Array, vectors: Vectors) -> list[float | None]:
-    likeness = stretches.matters(view, vectors) @ unit(query - vectors.common_to(view))
+    common = vectors.common_to(view)
+    likeness = stretches.matters(view, vectors, common) @ unit(query - common)
     return [None if math.isnan(each) else each for each in likeness.tolist()]
